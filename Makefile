@@ -1,15 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+KAFKA := .venv/kafka/.ready
 LAYERS := twin control simulators services
 
-.PHONY: demo test lint models setup
+.PHONY: demo test test-servers servers servers-stop lint models setup
 
 demo: $(READY)
 	$(BIN)/fermtwin demo $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2 $(ARGS)
+	$(BIN)/pytest -q -n 2 --ignore tests/servers $(ARGS)
+
+test-servers: $(READY) $(KAFKA)
+	$(BIN)/pytest -q -n 2 tests/servers $(ARGS)
+
+servers: $(READY) $(KAFKA)
+	@$(BIN)/python deploy/servers.py start .servers
+
+servers-stop: $(READY)
+	@$(BIN)/python deploy/servers.py stop .servers
 
 # mypy cannot follow the install's package-dir mapping, so it gets a folder of links.
 lint: $(READY)
@@ -29,4 +39,9 @@ setup: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@
+
+$(KAFKA): deploy/kafka.pom.xml | $(READY)
+	rm -rf $(@D)
+	mvn -q -B -f $< org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies -DoutputDirectory="$(abspath $(@D))"
 	touch $@

@@ -8,10 +8,11 @@ from pydantic import TypeAdapter
 
 from fermtwin.control.clock import Clock
 from fermtwin.control.lockstep import Round, run_together
+from fermtwin.control.losses import Losses
 from fermtwin.control.status import TankStatus
 from fermtwin.control.tank import AT_ONCE, Setting, Tank
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import Input, ModelNames, SettingsChanged, TankInput, Tick, to_json
+from fermtwin.twin.events import Input, InputsLost, ModelNames, SettingsChanged, TankInput, Tick, to_json
 from fermtwin.twin.models import Models
 from fermtwin.twin.outputs import Forecast, Output, PlanPoint, Rejected
 from fermtwin.twin.units import Units
@@ -19,7 +20,7 @@ from fermtwin.twin.units import Units
 MAX_TANKS = 10_000
 _TANK_PREFIX = "tank:"
 _TANK, _CLOCK, _HOURS = TypeAdapter(Tank), TypeAdapter(Clock), TypeAdapter(dict[str, float])
-_SETTINGS = TypeAdapter(tuple[Units, ModelNames | None])
+_SETTINGS, _LOSSES = TypeAdapter(tuple[Units, ModelNames | None]), TypeAdapter(Losses)
 
 FindModels = Callable[[ModelNames], Models]
 
@@ -34,14 +35,28 @@ class Cellar:
         self._given, self._find_models = models or Models(), find_models
         self._setting = Setting(self._given, Units())
         self._named: ModelNames | None = None
-        self._clock = Clock()
+        self._clock, self._losses = Clock(), Losses()
         self._tanks: dict[str, Tank] = {}
         self._wakes: dict[str, datetime] = {}  # when each tank that needs the clock next does
         self._changed: set[str] = set()
+        self._statuses: dict[str, TankStatus] = {}  # of tanks that have not changed since
 
     @property
     def models(self) -> Models:
         return self._setting.models
+
+    @property
+    def settings(self) -> tuple[Units, ModelNames | None]:
+        """As the inputs have set them."""
+        return self._setting.units, self._named
+
+    @property
+    def now(self) -> datetime | None:
+        return self._clock.now
+
+    @property
+    def tank_count(self) -> int:
+        return len(self._tanks)
 
     def process(self, events: Iterable[Input]) -> list[Output]:
         """Outputs come in the order of the inputs that caused them, however those are cut into calls."""
@@ -50,6 +65,8 @@ class Cellar:
         for event in events:
             if isinstance(event, SettingsChanged):
                 outputs, plan = [*outputs, *self._play(plan), *self._change(event)], Round()
+            elif isinstance(event, InputsLost):
+                outputs, plan = [*outputs, *self._play(plan), *self._miss_inputs(event)], Round()
             elif not isinstance(event, Tick):
                 self._queue(event, plan)
             elif self._clock.jumps(event):
@@ -71,19 +88,25 @@ class Cellar:
             raise InputError(f"no batch is running in tank {tank_id}" if plan else "a plan needs at least one point")
         return run_together([batch.what_if(plan, self.models.forecaster.name)], self.models.forecaster)[0]
 
+    def awaited(self) -> list[datetime]:
+        """The times of the events that are waiting for a tick."""
+        waiting = (self._tanks[tank_id].waiting for tank_id, wake in self._wakes.items() if wake is AT_ONCE)
+        return [event.time for events in waiting for event in events]
+
     def statuses(self) -> list[TankStatus]:
-        return [TankStatus.of(batch) for tank_id in sorted(self._tanks) if (batch := self._tanks[tank_id].batch)]
+        for tank_id in self._tanks.keys() - self._statuses.keys():
+            if batch := self._tanks[tank_id].batch:
+                self._statuses[tank_id] = TankStatus.of(batch)
+        return [self._statuses[tank_id] for tank_id in sorted(self._statuses)]
 
     def checkpoint(self) -> dict[str, bytes]:
-        """What has changed since the last checkpoint. Laid over one another, checkpoints give `restore` its input."""
+        """What has changed since the last checkpoint. Laid over one another, checkpoints give a snapshot."""
         changed, self._changed = self._changed, set()
-        # Most ticks change nothing in a tank but its hour, which is kept apart to save writing the tank again.
-        hours = {tank_id: batch.now_h for tank_id in self._wakes if (batch := self._tanks[tank_id].batch)}
-        return {_TANK_PREFIX + tank_id: _TANK.dump_json(self._tanks[tank_id]) for tank_id in changed} | {
-            "settings": _SETTINGS.dump_json((self._setting.units, self._named)),
-            "clock": _CLOCK.dump_json(self._clock),
-            "hours": _HOURS.dump_json(hours),
-        }
+        return self._dump(changed)
+
+    def snapshot(self) -> dict[str, bytes]:
+        """Everything that `restore` needs."""
+        return self._dump(self._tanks)
 
     @classmethod
     def restore(
@@ -92,6 +115,7 @@ class Cellar:
         cellar = cls(models, find_models)
         cellar._use(*_SETTINGS.validate_json(saved.get("settings", b"[{}, null]")))
         cellar._clock = _CLOCK.validate_json(saved.get("clock", b"{}"))
+        cellar._losses = _LOSSES.validate_json(saved.get("losses", b"{}"))
         for key, state in saved.items():
             if key.startswith(_TANK_PREFIX):
                 cellar._tanks[key.removeprefix(_TANK_PREFIX)] = _TANK.validate_json(state)
@@ -100,6 +124,25 @@ class Cellar:
                 batch.now_h = now_h
         cellar._wakes = {tank_id: wake for tank_id, tank in cellar._tanks.items() if (wake := tank.wakes_at())}
         return cellar
+
+    def _dump(self, tank_ids: Iterable[str]) -> dict[str, bytes]:
+        # Most ticks change nothing in a tank but its hour, which is kept apart to save writing the tank again.
+        hours = {tank_id: batch.now_h for tank_id in self._wakes if (batch := self._tanks[tank_id].batch)}
+        return {_TANK_PREFIX + tank_id: _TANK.dump_json(self._tanks[tank_id]) for tank_id in tank_ids} | {
+            "settings": _SETTINGS.dump_json(self.settings),
+            "clock": _CLOCK.dump_json(self._clock),
+            "losses": _LOSSES.dump_json(self._losses),
+            "hours": _HOURS.dump_json(hours),
+        }
+
+    def _miss_inputs(self, event: InputsLost) -> list[Output]:
+        """What is lost may have been a person's "off", so nothing is commanded until someone says so again."""
+        outputs: list[Output] = [*self._losses.hear(event)]
+        for tank_id, tank in sorted(self._tanks.items()) if outputs and not event.accepted else ():
+            if tank.batch and tank.supervisor.guard:
+                outputs += tank.supervisor.give_up(tank.batch, "Some inputs have been lost")
+                self._settle(tank_id, changed=True)
+        return outputs
 
     def _change(self, event: SettingsChanged) -> list[Output]:
         try:
@@ -129,10 +172,14 @@ class Cellar:
             plan.turns(tank_id, self._tanks[tank_id], self._wakes.get(tank_id), self._setting) for tank_id in tank_ids
         ]
         for tank_id, changed in zip(tank_ids, run_together(works, self.models.forecaster), strict=True):
-            if changed:
-                self._changed.add(tank_id)
-            if wake := self._tanks[tank_id].wakes_at():
-                self._wakes[tank_id] = wake
-            else:
-                self._wakes.pop(tank_id, None)
+            self._settle(tank_id, changed)
         return plan.outputs()
+
+    def _settle(self, tank_id: str, changed: bool) -> None:
+        if changed:
+            self._changed.add(tank_id)
+            self._statuses.pop(tank_id, None)
+        if wake := self._tanks[tank_id].wakes_at():
+            self._wakes[tank_id] = wake
+        else:
+            self._wakes.pop(tank_id, None)

@@ -2,15 +2,17 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, FilePath, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
 
 from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.units import GravityUnit, TempUnit, Units
 
 FILE = "fermtwin.toml"
+
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
 def _lower(unit: object) -> str:
@@ -22,7 +24,13 @@ class Settings(BaseSettings):
 
     v: Literal[1] = 1
     kafka: str = Field(default="127.0.0.1:9092", pattern=r"^[^\s,/]+:\d+(,[^\s,/]+:\d+)*$")
-    redis: str = Field(default="redis://127.0.0.1:6379", repr=False)
+    kafka_tls: bool = False
+    kafka_ca: FilePath | None = None
+    kafka_cert: FilePath | None = None
+    kafka_user: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_mechanism: Annotated[Mechanism, BeforeValidator(lambda name: str(name).upper())] = "SCRAM-SHA-512"
+    redis: SecretStr = SecretStr("redis://127.0.0.1:6379")
     host: str = "127.0.0.1"
     port: int = Field(default=8750, ge=0, le=65_535)
     model: Path | None = None
@@ -30,6 +38,16 @@ class Settings(BaseSettings):
     references: Path | None = None
     gravity_unit: Annotated[GravityUnit, BeforeValidator(_lower)] = "plato"
     temp_unit: Annotated[TempUnit, BeforeValidator(_lower)] = "c"
+
+    @model_validator(mode="after")
+    def _secure(self) -> Self:
+        if bool(self.kafka_user) != bool(self.kafka_password):
+            raise ValueError("give both kafka_user and kafka_password, or neither")
+        if not self.kafka_tls and (self.kafka_ca or self.kafka_cert):
+            raise ValueError("kafka_ca and kafka_cert need kafka_tls = true")
+        if not self.kafka_tls and self.kafka_user and self.kafka_mechanism == "PLAIN":
+            raise ValueError("PLAIN would send the password in the clear: set kafka_tls = true")
+        return self
 
     @property
     def units(self) -> Units:
@@ -39,7 +57,7 @@ class Settings(BaseSettings):
     def settings_customise_sources(
         cls, settings_cls: type[BaseSettings], *_: PydanticBaseSettingsSource, **sources: PydanticBaseSettingsSource
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return sources["env_settings"], TomlConfigSettingsSource(settings_cls)
+        return sources["init_settings"], sources["env_settings"], TomlConfigSettingsSource(settings_cls)
 
 
 def load_settings() -> Settings:

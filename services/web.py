@@ -1,5 +1,6 @@
-"""The one HTTP port: `/metrics`, and whatever pages the command adds."""
+"""The one HTTP port: `/metrics`, health, and whatever pages the command adds."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
@@ -15,10 +16,17 @@ async def serving(worker: Worker, host: str, port: int, pages: Iterable[web.Rout
     """Yields the address. Port 0 takes any free one."""
 
     async def metrics(request: web.Request) -> web.Response:
-        return web.Response(body=await worker.metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=await asyncio.to_thread(worker.metrics), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def health(request: web.Request) -> web.Response:
+        return web.Response(text="alive\n") if worker.is_alive else web.Response(status=503, text="hung\n")
+
+    async def readiness(request: web.Request) -> web.Response:
+        causes = worker.unready()
+        return web.Response(status=503 if causes else 200, text="\n".join(causes or ["ready"]) + "\n")
 
     app = web.Application()
-    app.add_routes([web.get("/metrics", metrics), *pages])
+    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", health), web.get("/readyz", readiness), *pages])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

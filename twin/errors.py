@@ -23,6 +23,7 @@ def explain(error: ValidationError, skip: int = 0) -> str:
         elif problem["type"] == "extra_forbidden":
             problems.append(f"{field}: unknown field")
         else:
-            got = f" (got {value!r:.40})" if field and isinstance(value, str | float | int) else ""
+            shown = field and "password" not in field and isinstance(value, str | float | int)
+            got = f" (got {value!r:.40})" if shown else ""
             problems.append(f"{field}{': ' if field else ''}{problem['msg'].removeprefix('Value error, ')}{got}")
     return " ".join("; ".join(problems).split())

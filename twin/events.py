@@ -207,6 +207,14 @@ class Tick(Event):
     accepted: bool = False
 
 
+class InputsLost(Event):
+    """The worker's word that this partition's log has a gap or, if `accepted`, a person's that it is dealt with."""
+
+    type: Literal["inputs_lost"] = "inputs_lost"
+    cause: str = Field(default="Inputs are missing", max_length=300)
+    accepted: bool = False
+
+
 class ModelNames(Message):
     forecaster: Name
     wine: Name
@@ -238,7 +246,7 @@ TankInput = (
     | Approval
     | CrashApproval
 )
-Input = TankInput | Tick | SettingsChanged
+Input = TankInput | Tick | SettingsChanged | InputsLost
 
 _TAGGED: Any = tuple(Annotated[event, Tag(event.model_fields["type"].default)] for event in get_args(Input))
 _INPUT: TypeAdapter[Input] = TypeAdapter(Annotated[Union[_TAGGED], Discriminator(_type_of)])  # noqa: UP007

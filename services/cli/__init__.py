@@ -24,6 +24,7 @@ for command in (
     cellar.serve,
     cellar.watch,
     cellar.accept_clock,
+    cellar.accept_loss,
     simulation.simulate,
     models.train,
     wine.tune,

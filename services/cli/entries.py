@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from getpass import getuser
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from uuid import uuid4
@@ -98,16 +98,19 @@ def entry_for(tank_id: str, at: datetime | None = None) -> Iterator[Entry]:
     from redis import RedisError
 
     from fermtwin.services.settings import load_settings
-    from fermtwin.services.stream.checkpoints import Checkpoints, connect_redis
-    from fermtwin.services.stream.clients import Kafka, reading, writing
+    from fermtwin.services.stream.checkpoints import Checkpoints, redis_of
+    from fermtwin.services.stream.clients import reading, writing
+    from fermtwin.services.stream.connection import Kafka
     from fermtwin.services.stream.desk import Desk
     from fermtwin.services.stream.topics import OUTPUTS
 
     settings = load_settings()
-    checkpoints, kafka = Checkpoints(connect_redis(settings.redis)), Kafka(settings.kafka)
+    checkpoints, kafka = Checkpoints(redis_of(settings)), Kafka(settings)
     with writing(kafka) as writer, reading(kafka, [OUTPUTS["rejected"]], from_start=False) as rejections:
         desk = Desk(writer, rejections, checkpoints)
         try:
-            yield Entry(desk, tank_id, at or desk.now(tank_id))
+            desk.clock(tank_id)  # nothing is sent unless Redis answers
+            yield Entry(desk, tank_id, at or datetime.now(UTC))
         except RedisError as error:
-            raise FermtwinError(f"lost Redis, so cannot tell what became of it: {error}") from None
+            sent = ". Kafka has the event, so do not send it again" if writer.ends else ""
+            raise FermtwinError(f"cannot use Redis (FERMTWIN_REDIS): {str(error).rstrip('.')}{sent}") from None

@@ -21,7 +21,7 @@ def show(tank: TankId) -> None:
 
     with entry_for(tank) as entry:
         state, clock = entry.desk.tank(tank), entry.desk.clock(tank)
-    if clock != entry.time:
+    if clock is None or abs(clock - entry.time) > timedelta(minutes=1):
         console.complain(f"the worker's clock is not running, so this is as of {clock or 'an unknown time'}")
     console.out.print("\n".join(_lines(tank, state, entry.time, load_settings().units)), soft_wrap=True)
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import ValidationError
 
-from fermtwin.services.stream.clients import Kafka, reading
+from fermtwin.services.stream.clients import reading
+from fermtwin.services.stream.connection import Kafka
 from fermtwin.services.stream.topics import OUTPUTS
 from fermtwin.twin.outputs import Alert
 
@@ -16,7 +17,7 @@ def follow_alerts(kafka: Kafka) -> Iterator[Alert]:
     def new(values: Iterable[bytes]) -> Iterator[Alert]:
         for value in values:
             try:
-                alert = Alert.model_validate_json(value or b"")
+                alert = Alert.model_validate_json(value)
             except ValidationError:
                 continue  # not ours, and it must not end the watch
             if alert.id not in seen:

@@ -1,63 +1,75 @@
-"""One Redis hash per partition holds its tanks' states with the offset that they reflect."""
+"""One Redis hash per partition holds its tanks' states, with the position that they reflect.
 
-from dataclasses import dataclass, field
+State is a function of the inputs, so any two workers agree on it at one position. That makes Redis a cache that
+needs no lock: a write only has to be whole, and never to go back.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from redis import Redis, RedisError, WatchError
+from redis import Redis, WatchError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
-from fermtwin.twin.errors import FermtwinError
+from fermtwin.services.settings import Settings
+from fermtwin.services.stream.log import Position
+from fermtwin.twin.errors import InputError
 from fermtwin.twin.stored import STATE_VERSION
 
-
-class CheckpointLost(FermtwinError):
-    """Another worker has the partition, or Redis was emptied. This worker's states can no longer be trusted."""
+States = Mapping[str, bytes]
 
 
-@dataclass
-class Checkpoint:
-    offset: int = 0  # of the next input
-    published: int = 0  # inputs below this offset have had their outputs sent
-    states: dict[str, bytes] = field(default_factory=dict)
-
-
-def connect_redis(url: str) -> Redis:
+def redis_of(settings: Settings) -> Redis:
+    """Connects on first use. One retry renews a connection that a restart has closed."""
+    options = {"socket_connect_timeout": 2, "socket_timeout": 10, "retry": Retry(NoBackoff(), 1)}
     try:
-        redis = Redis.from_url(url, socket_connect_timeout=5, socket_timeout=30)
-        redis.ping()
-    except (RedisError, ValueError) as error:
-        raise FermtwinError(f"cannot use Redis (FERMTWIN_REDIS): {error}") from None
-    return redis
+        return Redis.from_url(settings.redis.get_secret_value(), **options)
+    except ValueError as error:
+        raise InputError(f"FERMTWIN_REDIS: {error}") from None
 
 
 class Checkpoints:
     def __init__(self, redis: Redis) -> None:
         self._redis: Any = redis  # its hints allow for text replies, which we never ask for
 
-    def offset(self, partition: int) -> int:
-        return int(self._redis.hget(_key(partition), "offset") or 0)
+    def position(self, partition: int) -> Position:
+        return _position(self._redis.hget(_key(partition), "position"))
 
     def state(self, partition: int, name: str) -> bytes | None:
         return self._redis.hget(_key(partition), name)
 
-    def load(self, partition: int) -> Checkpoint:
+    def load(self, partition: int) -> tuple[Position, States]:
         saved = {name.decode(): value for name, value in self._redis.hgetall(_key(partition)).items()}
-        return Checkpoint(int(saved.pop("offset", 0)), int(saved.pop("published", 0)), saved)
+        return _position(saved.pop("position", None)), saved
 
-    def save(self, partition: int, after_offset: int, changes: Checkpoint) -> None:
-        """All or nothing, and only if the stored offset is still `after_offset`."""
+    def clear(self, partition: int) -> None:
+        self._redis.unlink(_key(partition))
+
+    def save(
+        self, partition: int, position: Position, since: Position | None, changes: States, whole: Callable[[], States]
+    ) -> bool:
+        """Writes the changes if Redis is still at `since`, and else the whole. False if another worker is ahead."""
         key = _key(partition)
-        with self._redis.pipeline() as transaction:
-            try:
-                transaction.watch(key)
-                if int(transaction.hget(key, "offset") or 0) != after_offset:
-                    raise WatchError
-                transaction.multi()
-                transaction.hset(
-                    key, mapping={"offset": changes.offset, "published": changes.published, **changes.states}
-                )
-                transaction.execute()
-            except WatchError:
-                raise CheckpointLost(f"the checkpoint of partition {partition} changed under this worker") from None
+        with self._redis.pipeline() as transaction, suppress(WatchError):
+            transaction.watch(key)
+            if (stored := _position(transaction.hget(key, "position"))).offset > position.offset:
+                return False
+            transaction.multi()
+            if stored != since:
+                transaction.unlink(key)
+                changes = whole()
+            transaction.hset(key, mapping={"position": str(position), **changes})
+            transaction.execute()
+            return True
+        return False
+
+
+def _position(stored: bytes | None) -> Position:
+    try:
+        return Position.parse(stored or b"")
+    except ValueError:
+        return Position()
 
 
 def _key(partition: int) -> str:

@@ -1,110 +1,130 @@
-"""Writes inputs to Kafka and reads outputs from it, with kafka-python."""
+"""Writes to Kafka, and follows its topics."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.errors import KafkaError, TopicAlreadyExistsError
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
-from fermtwin.services.stream.topics import INPUTS, PARTITIONS, RETENTION_MS, partition_of
-from fermtwin.twin.errors import FermtwinError
-from fermtwin.twin.events import Input, SettingsChanged, Tick, to_json
+from fermtwin.services.stream.admin import create_topics
+from fermtwin.services.stream.connection import PATIENCE_SECONDS, Kafka, KafkaTrouble, timed_out
+from fermtwin.services.stream.topics import INPUTS, partition_of
+from fermtwin.twin.events import Input, TankEvent, to_json
 
-CONNECT_MS = 8_000
-
-
-@dataclass(frozen=True)
-class Kafka:
-    address: str  # host:port,…
-    embedded: bool = False
-
-    @contextmanager
-    def connect(self, client: Any, **options: Any) -> Iterator[Any]:
-        # The embedded broker does not answer kafka-python's version probe.
-        version = {"api_version": (2, 3)} if self.embedded else {}
-        try:
-            made = client(
-                bootstrap_servers=self.address.split(","), bootstrap_timeout_ms=CONNECT_MS, **version, **options
-            )
-            with closing(made):
-                yield made
-        except KafkaError as error:
-            raise FermtwinError(f"Kafka at {self.address} did not answer as it should: {error}") from None
-
-    def create_topics(self) -> None:
-        with self.connect(KafkaAdminClient) as admin:
-            for topic in RETENTION_MS.keys() - set(admin.list_topics()):
-                options = {"num_partitions": PARTITIONS, "configs": {"retention.ms": str(RETENTION_MS[topic])}}
-                try:
-                    admin.create_topics({topic: options}, wait_for_metadata=True)
-                except TopicAlreadyExistsError:
-                    continue  # another worker was quicker
+PRODUCING = {
+    "enable.idempotence": True,
+    "partitioner": "murmur2_random",
+    "delivery.timeout.ms": 1000 * PATIENCE_SECONDS,
+    "queue.buffering.max.messages": 0,  # no limit: every caller waits for its messages before it makes more
+}
+# With no reset policy, what expired before it was read is an error and not a silent skip.
+CONSUMING = {
+    "group.id": "fermtwin.readers",  # librdkafka wants one, though nothing joins it
+    "enable.auto.commit": False,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_uncommitted",  # as Faust reads
+    "fetch.wait.max.ms": 100,
+}
+_ELECTING = {KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE, KafkaError.OFFSET_NOT_AVAILABLE}
 
 
 class Writer:
-    def __init__(self, producer: KafkaProducer) -> None:
-        self._producer = producer
-        self.partitions = len(producer.partitions_for(INPUTS))
+    def __init__(self, producer: Producer) -> None:
+        self._producer, self._stored = producer, list[tuple[Any, Any]]()
+        self.partitions = len(partitions_of(producer, INPUTS))
         self.ends: dict[int, int] = {}  # by partition, the offset after the last input written
+
+    def send(self, topic: str, value: bytes, key: bytes | None = None, partition: int = -1) -> None:
+        self._producer.produce(topic, value, key, partition, on_delivery=lambda *report: self._stored.append(report))
+
+    def send_input(self, event: Input, partition: int) -> None:
+        key = event.tank_id.encode() if isinstance(event, TankEvent) else None
+        self.send(INPUTS, to_json(event).encode(), key, partition)
+
+    def flush(self) -> list[int]:
+        """Returns once Kafka has all that was sent, with the offsets that it gave them."""
+        if self._producer.flush(PATIENCE_SECONDS + 5):
+            raise timed_out("it to store a message")
+        stored, self._stored = self._stored, []
+        for error, message in stored:
+            if error:
+                raise KafkaException(error)
+            if message.topic() == INPUTS:
+                self.ends[message.partition()] = message.offset() + 1
+        return [message.offset() for _, message in stored]
 
     def write(self, events: Iterable[Input]) -> None:
         """Returns once Kafka has them all. An event with no tank goes to every partition."""
-        sent = []
         for event in events:
-            if isinstance(event, Tick | SettingsChanged):
-                key, partitions = None, list(range(self.partitions))
+            if isinstance(event, TankEvent):
+                self.send_input(event, partition_of(event.tank_id, self.partitions))
             else:
-                key, partitions = event.tank_id.encode(), [partition_of(event.tank_id, self.partitions)]
-            value = to_json(event).encode()
-            sent += [self._producer.send(INPUTS, value, key, partition=partition) for partition in partitions]
-        for future in sent:
-            stored = future.get()
-            self.ends[stored.partition] = stored.offset + 1
+                for partition in range(self.partitions):
+                    self.send_input(event, partition)
+        self.flush()
 
 
 class Reader:
     """Reads every partition of some topics, in no consumer group."""
 
-    def __init__(self, consumer: KafkaConsumer, topics: Iterable[str], from_start: bool) -> None:
+    def __init__(self, consumer: Consumer, topics: Iterable[str], from_start: bool) -> None:
         self._consumer = consumer
-        partitions = []
-        for topic in topics:
-            if not (numbers := consumer.partitions_for_topic(topic)):
-                raise FermtwinError(f"Kafka has no topic {topic}: start `fermtwin serve` first")
-            partitions += [TopicPartition(topic, number) for number in numbers]
-        consumer.assign(partitions)
-        self._next = consumer.beginning_offsets(partitions) if from_start else consumer.end_offsets(partitions)
-        for partition, offset in self._next.items():
-            consumer.seek(partition, offset)
+        places = [(topic, number) for topic in topics for number in partitions_of(consumer, topic)]
+        self._next = offsets_at(consumer, places, OFFSET_BEGINNING if from_start else OFFSET_END)
+        consumer.assign([TopicPartition(*place, offset) for place, offset in self._next.items()])
 
     def poll(self, seconds: float) -> list[bytes]:
-        values = []
-        for partition, records in self._consumer.poll(timeout_ms=1000 * seconds, max_records=5_000).items():
-            self._next[partition] = records[-1].offset + 1
-            values += [record.value for record in records]
-        return values
+        messages: list[Any] = [first] if (first := self._consumer.poll(seconds)) is not None else []
+        messages += self._consumer.consume(5_000, 0)
+        for message in messages:
+            if message.error():
+                raise KafkaException(message.error())
+            self._next[message.topic(), message.partition()] = message.offset() + 1
+        return [message.value() or b"" for message in messages]
 
     def drain(self) -> list[bytes]:
         """Everything that has been written so far."""
-        ends, values = self._consumer.end_offsets(list(self._next)), []
-        while any(self._next[partition] < end for partition, end in ends.items()):
-            values += self.poll(0.1)
+        ends, values = offsets_at(self._consumer, list(self._next), OFFSET_END), list[bytes]()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while any(self._next[place] < end for place, end in ends.items()):
+            if more := self.poll(0.1):
+                values += more
+                deadline = time.monotonic() + PATIENCE_SECONDS
+            elif time.monotonic() > deadline:
+                raise timed_out("messages")
         return values
+
+
+def partitions_of(client: Any, topic: str) -> list[int]:
+    if not (found := client.list_topics(topic, timeout=PATIENCE_SECONDS).topics[topic].partitions):
+        raise KafkaTrouble(f"Kafka has no topic {topic}: start `fermtwin serve` first")
+    return sorted(found)
+
+
+def offsets_at(consumer: Consumer, places: Sequence[tuple[str, int]], edge: int) -> dict[tuple[str, int], int]:
+    """The beginning or end of many partitions, in one request."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            found = consumer.offsets_for_times([TopicPartition(*place, edge) for place in places], PATIENCE_SECONDS)
+            if errors := [one.error for one in found if one.error]:
+                raise KafkaException(errors[0])
+            return {(one.topic, one.partition): one.offset for one in found}
+        except KafkaException as error:  # librdkafka does not retry this request
+            if error.args[0].code() not in _ELECTING or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 @contextmanager
 def writing(kafka: Kafka) -> Iterator[Writer]:
-    if not kafka.embedded:  # or the broker would make the topic itself, to keep for a week
-        kafka.create_topics()
-    with kafka.connect(KafkaProducer, linger_ms=5, batch_size=200_000) as producer:
+    create_topics(kafka)
+    with kafka.connect(Producer, PRODUCING) as producer:
         yield Writer(producer)
 
 
 @contextmanager
 def reading(kafka: Kafka, topics: Iterable[str], from_start: bool) -> Iterator[Reader]:
-    # With no reset policy, output that expired before it was read is an error and not a silent skip.
-    options = {"auto_offset_reset": "none", "fetch_max_wait_ms": 100, "allow_auto_create_topics": kafka.embedded}
-    with kafka.connect(KafkaConsumer, **options) as consumer:
+    with kafka.connect(Consumer, CONSUMING) as consumer:
         yield Reader(consumer, topics, from_start)

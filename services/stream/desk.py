@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import from_json
@@ -16,7 +16,6 @@ from fermtwin.twin.events import TankInput, to_json
 from fermtwin.twin.outputs import Rejected
 
 PATIENCE_SECONDS = 30
-SAME_TIME = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,6 @@ class Desk:
     writer: Writer
     rejections: Reader
     checkpoints: Checkpoints
-
-    def now(self, tank_id: str) -> datetime:
-        """The worker's clock if it is ticking, since an event ahead of that would wait for the next tick."""
-        now, clock = datetime.now(UTC), self.clock(tank_id)
-        return clock if clock and abs(now - clock) < SAME_TIME else now
 
     def tank(self, tank_id: str) -> dict[str, Any]:
         """Its checkpoint, as plain JSON, which spares loading the models."""
@@ -60,7 +54,7 @@ class Desk:
                     raise InputError(f"{event.tank_id}: {rejected.reason}")
 
     def _has_taken(self, event: TankInput, partition: int) -> bool:
-        if self.checkpoints.offset(partition) < self.writer.ends[partition]:
+        if self.checkpoints.position(partition).offset < self.writer.ends[partition]:
             return False
         waiting = self._state(event.tank_id, f"tank:{event.tank_id}").get("waiting", [])
         return all(one["event_id"] != event.event_id for one in waiting)

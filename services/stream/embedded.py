@@ -15,8 +15,12 @@ from typing import TypeVar
 import confluent_kafka
 from fakeredis import FakeRedis, FakeServer
 
-from fermtwin.services.stream.clients import Kafka, Reader, Writer, reading, writing
-from fermtwin.services.stream.topics import INPUTS, OUTPUTS
+from fermtwin.services.settings import Settings
+from fermtwin.services.stream.checkpoints import Checkpoints
+from fermtwin.services.stream.clients import Reader, Writer, reading, writing
+from fermtwin.services.stream.connection import Kafka
+from fermtwin.services.stream.shift import Post
+from fermtwin.services.stream.topics import CONFIGS, OUTPUTS
 from fermtwin.services.stream.worker import Worker
 from fermtwin.twin.errors import FermtwinError
 from fermtwin.twin.events import Input
@@ -34,14 +38,16 @@ def embedded_kafka() -> Iterator[Kafka]:
     owner = confluent_kafka.Producer(
         {"test.mock.num.brokers": 1, "log_level": 3, "logger": logging.getLogger(__name__)}
     )
-    for topic in (INPUTS, *OUTPUTS.values()):  # asking for a topic creates it
+    for topic in CONFIGS:  # asking for a topic creates it
         [broker] = owner.list_topics(topic, timeout=10).brokers.values()
-    yield Kafka(f"{broker.host}:{broker.port}", embedded=True)
+    yield Kafka(Settings.model_construct(kafka=f"{broker.host}:{broker.port}"), embedded=True)
     del owner
 
 
 def embedded_worker(kafka: Kafka, models: Models) -> Worker:
-    return Worker(kafka, FakeRedis(server=FakeServer()), models, None, own_clock=False)
+    return Worker(
+        kafka, Post(models, units=None, own_clock=False, checkpoints=Checkpoints(FakeRedis(server=FakeServer())))
+    )
 
 
 class Session:
@@ -69,7 +75,10 @@ class Session:
         return list({output.id: output for output in outputs}.values())
 
     def _has_processed(self, ends: Mapping[int, int]) -> bool:
-        return all(self._worker.checkpoints.offset(partition) >= end for partition, end in ends.items())
+        if causes := self._worker.post.outages.causes:  # here, waiting would mend nothing
+            raise FermtwinError("; ".join(causes.values()))
+        seats = self._worker.seats
+        return all(number in seats and seats[number].done >= end for number, end in ends.items())
 
 
 async def drive(kafka: Kafka, worker: Worker, job: Callable[[Session], Result]) -> Result:

@@ -1,56 +1,106 @@
-"""The worker's own line to the inputs: what Faust did not deliver, and how far outputs have been published."""
+"""Reads Kafka by offset, and keeps the mark of how far outputs have been published."""
 
 import time
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
 
-from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from fermtwin.services.stream.clients import Kafka
-from fermtwin.services.stream.partition import Message
+from fermtwin.services.stream.clients import CONSUMING, offsets_at
+from fermtwin.services.stream.connection import PATIENCE_SECONDS, Kafka, timed_out
 from fermtwin.services.stream.topics import INPUTS
 
-# Not Faust's group, which also commits the messages that it drops at a rebalance.
 GROUP = "fermtwin.published"
-PATIENCE_MS = 30_000
-SLICE_MESSAGES = 1_000
 
 
-class InputLog:
-    def __init__(self, consumer: KafkaConsumer) -> None:
+class Message(NamedTuple):
+    offset: int
+    value: bytes | None
+
+
+class Position(NamedTuple):
+    """A place in a partition. The checksum of the message before it tells this log from a restored or new one."""
+
+    offset: int = 0
+    checksum: int = 0
+
+    @classmethod
+    def after(cls, message: Message) -> Self:
+        return cls(message.offset + 1, zlib.crc32(message.value or b""))
+
+    @classmethod
+    def parse(cls, text: str | bytes) -> Self:
+        offset, checksum = map(int, text.split())
+        return cls(offset, checksum)
+
+    def __str__(self) -> str:
+        return f"{self.offset} {self.checksum}"
+
+
+class Log:
+    def __init__(self, consumer: Consumer) -> None:
         self._consumer = consumer
 
-    def partitions(self) -> int:
-        return len(self._consumer.partitions_for_topic(INPUTS))
+    def span(self, topic: str, number: int) -> range:
+        """The offsets that Kafka still holds."""
+        place = topic, number
+        return range(*(offsets_at(self._consumer, [place], edge)[place] for edge in (OFFSET_BEGINNING, OFFSET_END)))
 
-    def published(self, number: int) -> int:
-        return self._consumer.committed(TopicPartition(INPUTS, number), timeout_ms=PATIENCE_MS) or 0
+    def ends(self, numbers: Iterable[int]) -> dict[int, int]:
+        ends = offsets_at(self._consumer, [(INPUTS, number) for number in numbers], OFFSET_END)
+        return {number: end for (_, number), end in ends.items()}
 
-    def mark_published(self, offsets: Mapping[int, int]) -> None:
-        marks = {
-            TopicPartition(INPUTS, number): OffsetAndMetadata(offset, "", -1) for number, offset in offsets.items()
-        }
-        self._consumer.commit(marks, timeout_ms=PATIENCE_MS)
+    def read(self, topic: str, number: int, start: int, most: int) -> list[Message]:
+        """Fewer than `most` only at the end of the partition."""
+        self._consumer.assign([TopicPartition(topic, number, start)])
+        messages, deadline = list[Message](), time.monotonic() + PATIENCE_SECONDS
+        try:
+            while len(messages) < most:
+                if time.monotonic() > deadline:
+                    raise timed_out(f"offset {start} of {topic} partition {number}")
+                fetched: list[Any] = self._consumer.consume(most - len(messages), 0.005)
+                for one in fetched:
+                    if (error := one.error()) is None:
+                        messages.append(Message(one.offset(), one.value()))
+                    elif error.code() == KafkaError._PARTITION_EOF:
+                        return messages
+                    else:
+                        raise KafkaException(error)
+            return messages
+        finally:
+            self._consumer.unassign()
 
-    def earliest(self, number: int) -> int:
-        partition = TopicPartition(INPUTS, number)
-        return self._consumer.beginning_offsets([partition], timeout_ms=PATIENCE_MS)[partition]
+    def holds(self, number: int, position: Position) -> bool:
+        """Whether the inputs are the ones that led to that position, as far as Kafka still has them."""
+        span = self.span(INPUTS, number)
+        if not span.start < position.offset <= span.stop:
+            return position.offset <= span.start
+        return [position] == list(map(Position.after, self.read(INPUTS, number, position.offset - 1, 1)))
 
-    def read(self, number: int, start: int) -> list[Message]:
-        """The next few messages from `start` on. There must be at least one."""
-        partition, deadline = TopicPartition(INPUTS, number), time.monotonic() + PATIENCE_MS / 1000
-        self._consumer.assign([partition])
-        self._consumer.resume(partition)
-        self._consumer.seek(partition, start)
-        while time.monotonic() < deadline:
-            if records := self._consumer.poll(timeout_ms=500, max_records=SLICE_MESSAGES).get(partition):
-                self._consumer.pause(partition)
-                return [Message(record.offset, record.value, record.timestamp / 1000) for record in records]
-        raise TimeoutError(f"Kafka did not give offset {start} of {INPUTS} partition {number}")
+    def published(self, number: int) -> Position:
+        [mark] = self._consumer.committed([TopicPartition(INPUTS, number)], PATIENCE_SECONDS)
+        if mark.error:
+            raise KafkaException(mark.error)
+        return Position.parse(mark.metadata) if mark.metadata else Position()
+
+    def mark_published(self, positions: Mapping[int, Position]) -> None:
+        marks = [TopicPartition(INPUTS, number, at.offset, str(at)) for number, at in positions.items()]
+        for mark in self._consumer.commit(offsets=marks, asynchronous=False):
+            if mark.error:
+                raise KafkaException(mark.error)
 
 
 @contextmanager
-def input_log(kafka: Kafka) -> Iterator[InputLog]:
-    options = {"enable_auto_commit": False, "auto_offset_reset": "none", "fetch_max_wait_ms": 100}
-    with kafka.connect(KafkaConsumer, group_id=GROUP, **options) as consumer:
-        yield InputLog(consumer)
+def opened_log(kafka: Kafka) -> Iterator[Log]:
+    options = {
+        "group.id": GROUP,
+        "session.timeout.ms": 1000 * PATIENCE_SECONDS,  # how long a commit waits for its broker
+        "enable.partition.eof": True,
+        "fetch.wait.max.ms": 5,
+        "queued.min.messages": 2_000,
+        "fetch.queue.backoff.ms": 5,
+    }
+    with kafka.connect(Consumer, CONSUMING | options) as consumer:
+        yield Log(consumer)

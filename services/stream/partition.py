@@ -1,76 +1,45 @@
-"""One partition's messages, from raw bytes to outputs and a checkpoint."""
+"""One partition's messages, from raw bytes to outputs."""
 
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from fermtwin.control import Cellar
-from fermtwin.services.stream.checkpoints import Checkpoint
+from fermtwin.services.stream.log import Message, Position
 from fermtwin.services.stream.topics import INPUTS, partition_of
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import Input, SettingsChanged, Tick, parse_input
-from fermtwin.twin.models import Models
-from fermtwin.twin.outputs import MAX_RAW_LENGTH, Alert, Output, Rejected, output_id
-
-
-class Message(NamedTuple):
-    offset: int
-    value: bytes | None
-    timestamp_s: float
+from fermtwin.twin.events import Input, TankEvent, parse_input
+from fermtwin.twin.outputs import MAX_RAW_LENGTH, Output, Rejected
 
 
 class Partition:
-    def __init__(self, number: int, partitions: int, saved: Checkpoint, published: int, models: Models) -> None:
-        """`published` is the mark kept in Kafka, which outlives Redis."""
+    def __init__(self, number: int, partitions: int, cellar: Cellar, position: Position, published: int) -> None:
+        """Inputs below the offset `published` have had their outputs sent."""
         self.number, self._partitions = number, partitions
-        self.offset, self.published = saved.offset, max(saved.published, published)
-        self.cellar = Cellar.restore(saved.states, models)
+        self.cellar, self.position, self.published = cellar, position, published
 
-    def next_among(self, delivered: Iterable[Message]) -> list[Message]:
-        """The unbroken run from its offset on. Around a rebalance, Faust both repeats messages and drops them."""
-        run: list[Message] = []
-        for message in delivered:
-            if message.offset == self.offset + len(run):
-                run.append(message)
-        return run
-
-    def work(self, messages: Sequence[Message]) -> tuple[list[Output], Checkpoint]:
+    def work(self, messages: Sequence[Message]) -> list[Output]:
         """While state is rebuilt from inputs that were already answered, nothing is published again."""
         outputs: list[Output] = []
         for unanswered, run in groupby(messages, key=lambda message: message.offset >= self.published):
-            parsed = [self._parse(message) for message in run]
-            made = self.cellar.process(event for event in parsed if not isinstance(event, Rejected))
-            if unanswered:
-                outputs += [event for event in parsed if isinstance(event, Rejected)] + made
-        self.offset = messages[-1].offset + 1
-        self.published = max(self.published, self.offset)
-        return outputs, Checkpoint(self.offset, self.published, self.cellar.checkpoint())
-
-    def lost_before(self, message: Message) -> Alert:
-        return Alert(
-            id=output_id("alert", "inputs_lost", self.number, self.offset, message.offset),
-            time=datetime.fromtimestamp(message.timestamp_s, UTC),
-            kind="inputs_lost",
-            severity="critical",
-            state="raised",
-            message=f"Kafka deleted {message.offset - self.offset:,} inputs of partition {self.number} unread.",
-            advice=f"Set retention.ms=-1 on {INPUTS}, and announce the running batches again.",
-        )
+            events, rejected = list[Input](), list[Output]()
+            for parsed in map(self._parse, run):
+                rejected.append(parsed) if type(parsed) is Rejected else events.append(parsed)  # type: ignore[arg-type]
+            made = self.cellar.process(events)
+            outputs += rejected + made if unanswered else []
+        self.position = Position.after(messages[-1])
+        return outputs
 
     def _parse(self, message: Message) -> Input | Rejected:
-        value, known = message.value or b"", {}
+        value, event = message.value or b"", None
         try:
             event = parse_input(value)
-            if isinstance(event, Tick | SettingsChanged):
-                return event
-            known = {"tank_id": event.tank_id, "time": event.time}
-            if (home := partition_of(event.tank_id, self._partitions)) != self.number:
+            if isinstance(event, TankEvent) and (home := partition_of(event.tank_id, self._partitions)) != self.number:
                 raise InputError(
                     f"wrong partition: tank {event.tank_id} belongs in {home}. Key each message by its tank_id, and "
                     "use the murmur2 partitioner (with librdkafka, partitioner=murmur2_random)"
                 )
             return event
         except InputError as error:
+            known = event.model_dump(include={"tank_id", "time"}) if event else {}
             raw = value[:MAX_RAW_LENGTH].decode(errors="replace")
             return Rejected.of(str(error), raw, f"{INPUTS} partition {self.number} offset {message.offset}", **known)

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
-from fermtwin.services.stream.clients import Kafka, reading, writing
+from fermtwin.services.stream.clients import reading, writing
+from fermtwin.services.stream.connection import Kafka
 from fermtwin.services.stream.topics import SETPOINTS
 from fermtwin.simulators import Batch
 from fermtwin.simulators.live import STEP, STEP_H, LiveCellar
@@ -28,6 +29,6 @@ def stream_cellar(kafka: Kafka, batches: Sequence[Batch], speed: float, progress
             while True:
                 for value in commands.poll(max(due - time.monotonic(), 0)):
                     with suppress(ValidationError):  # a plant ignores what it cannot understand
-                        cellar.command(Setpoint.model_validate_json(value or b""))
+                        cellar.command(Setpoint.model_validate_json(value))
                 if time.monotonic() >= due:
                     break

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from kafka.partitioner.default import murmur2
+from aiokafka.partitioner import murmur2
 
 INPUTS = "fermtwin.inputs"
 SETPOINTS = "fermtwin.setpoints"
@@ -13,14 +13,20 @@ OUTPUTS = {
     "setpoint": SETPOINTS,
     "rejected": "fermtwin.rejected",
 }
+SNAPSHOTS, MODELS = "fermtwin.snapshots", "fermtwin.models"
 PARTITIONS = 12  # for ever, since a tank's inputs must stay in one
 
-_DAY_MS = 86_400_000
-# State is rebuilt from the inputs, and Kafka's default week is shorter than a lager.
-RETENTION_MS = dict.fromkeys(OUTPUTS.values(), 90 * _DAY_MS) | {INPUTS: -1}
+_FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+CONFIGS = {
+    # State is rebuilt from the inputs, and Kafka's default week is shorter than a lager.
+    INPUTS: _FOR_EVER,
+    MODELS: _FOR_EVER,
+    SNAPSHOTS: _FOR_EVER | {"retention.bytes": str(2**29), "segment.bytes": str(2**26), "compression.type": "zstd"},
+    **dict.fromkeys(OUTPUTS.values(), _FOR_EVER | {"retention.ms": str(90 * 86_400_000)}),
+}
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=131_072)
 def partition_of(tank_id: str, partitions: int) -> int:
     """As Kafka's Java client, kafka-python and aiokafka choose it."""
     return (murmur2(tank_id.encode()) & 0x7FFFFFFF) % partitions

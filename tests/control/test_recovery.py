@@ -3,7 +3,7 @@
 import pytest
 
 from fermtwin.control import Cellar
-from fermtwin.twin import SettingsChanged
+from fermtwin.twin import InputsLost, ModeSet, SettingsChanged
 from fermtwin.twin.batch_twin import BatchTwin
 from fermtwin.twin.forecast.model import Model, shipped_model
 from fermtwin.twin.models import Models
@@ -67,3 +67,15 @@ def test_a_model_that_is_not_at_hand_is_refused_and_changes_nothing():
     change = SettingsChanged(time=at(0), units=Units(), models=other_models().names)
     refused, *outputs = run([change], readings(3))
     assert "not at hand" in refused.reason and outputs == run(readings(3))
+
+
+def test_a_gap_in_the_log_ends_commands_and_stands_until_a_person_accepts_it():
+    recipe, lost = {"temp_c": 20, "min_c": 18, "max_c": 22}, InputsLost(time=at(2), cause="Ten are gone")
+    armed = [started(recipe=recipe), *readings(0, setpoint_c=20.0), ModeSet(tank_id=TANK, time=at(0), mode="automatic")]
+    stream = in_order(readings(4, from_h=0.25, every_h=0.25, setpoint_c=20.0), [tick(n / 4) for n in range(17)])
+    cellar = Cellar()
+    before = cellar.process([*armed, *in_order([one for one in stream if one.time <= at(2)], [lost, lost])])
+    assert only("setpoint", before) and [one.kind for one in alerts(before)] == ["inputs_lost", "control_fault"]
+    later = [*(one for one in stream if one.time > at(2)), InputsLost(time=at(4), accepted=True)]
+    after = Cellar.restore(cellar.checkpoint()).process(later)
+    assert not only("setpoint", after) and len(alerts(after, "inputs_lost", "cleared")) == 1

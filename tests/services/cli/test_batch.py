@@ -5,22 +5,22 @@ from datetime import UTC, datetime, timedelta
 
 from fakeredis import FakeRedis, FakeServer
 
-from fermtwin.services.stream import checkpoints, clients, worker
+from fermtwin.services.stream import checkpoints, connection, ticker, worker
 from fermtwin.services.stream.embedded import drive, embedded_kafka
+from fermtwin.services.stream.shift import Post
 from fermtwin.twin import BatchStarted, ModeSet, Reading, Tick
 from fermtwin.twin.models import Models
 from fermtwin.twin.units import Units
 from helpers import only
 
 
-def with_service(monkeypatch, job, own_clock=True):
+def with_service(monkeypatch, job):
     redis = FakeRedis(server=FakeServer())
-    monkeypatch.setattr(worker, "TICK_SECONDS", 0.5)
     with embedded_kafka() as kafka:
-        monkeypatch.setattr(clients, "Kafka", lambda address: kafka)
-        monkeypatch.setattr(checkpoints, "connect_redis", lambda url: redis)
-        service = worker.Worker(kafka, redis, Models(), Units("sg", "f") if own_clock else None, own_clock)
-        return asyncio.run(drive(kafka, service, job))
+        monkeypatch.setattr(connection, "Kafka", lambda settings: kafka)
+        monkeypatch.setattr(checkpoints, "redis_of", lambda settings: redis)
+        post = Post(Models(), Units("sg", "f"), own_clock=True, checkpoints=checkpoints.Checkpoints(redis))
+        return asyncio.run(drive(kafka, worker.Worker(kafka, post), job))
 
 
 def test_a_batch_from_its_pitch_to_another_tank(fermtwin, monkeypatch):
@@ -56,9 +56,6 @@ def test_only_commands_that_are_still_live_reach_the_plant(monkeypatch):
         events += [Reading(tank_id="FV1", time=time, plato=12, temp_c=19, setpoint_c=19), Tick(time=time)]
         events += [ModeSet(tank_id="FV1", time=time, mode="automatic")] * (time == start)
 
-    async def no_ticks(self):
-        await asyncio.Event().wait()
-
-    monkeypatch.setattr(worker.Worker, "_write_ticks", no_ticks)
+    monkeypatch.setattr(ticker.Ticker, "due", lambda self, awaited: None)
     commands = only("setpoint", with_service(monkeypatch, lambda session: session.process(events)))
     assert [round(60 * command.hours) for command in commands] == [110, 115, 120]

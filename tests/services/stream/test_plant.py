@@ -1,8 +1,6 @@
 from datetime import timedelta
 
-from kafka import KafkaProducer
-
-from fermtwin.services.stream.clients import reading
+from fermtwin.services.stream.clients import reading, writing
 from fermtwin.services.stream.embedded import embedded_kafka
 from fermtwin.services.stream.plant import stream_cellar
 from fermtwin.services.stream.topics import INPUTS, SETPOINTS
@@ -21,8 +19,9 @@ def test_a_streamed_cellar_obeys_a_command_until_it_expires():
                 [started] = only("batch_started", events)
                 about = started.model_dump(include={"tank_id", "batch_id", "time"}) | {"id": "x", "hours": 0}
                 command = Setpoint(**about, setpoint_c=17.5, sequence=1, expires_at=started.time + timedelta(hours=8))
-                with kafka.connect(KafkaProducer) as producer:
-                    producer.send(SETPOINTS, command.model_dump_json().encode()).get()
+                with writing(kafka) as writer:
+                    writer.send(SETPOINTS, command.model_dump_json().encode())
+                    writer.flush()
 
         stream_cellar(kafka, draw_batches(Scenario(days=0.5, tank=[brew])), 6_000, command_once)
         setpoints_c = [event.setpoint_c for event in only("reading", map(parse_input, inputs.drain()))]

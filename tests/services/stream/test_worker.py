@@ -3,14 +3,15 @@
 import asyncio
 import json
 
-import pytest
 from fakeredis import FakeRedis, FakeServer
-from kafka import KafkaProducer
 
-from fermtwin.services.stream.checkpoints import Checkpoint, CheckpointLost, Checkpoints
+from fermtwin.control import Cellar
+from fermtwin.services.stream.agent import Inbox
+from fermtwin.services.stream.checkpoints import Checkpoints
+from fermtwin.services.stream.clients import writing
 from fermtwin.services.stream.embedded import drive, embedded_kafka, embedded_worker
-from fermtwin.services.stream.log import input_log
-from fermtwin.services.stream.partition import Message, Partition
+from fermtwin.services.stream.log import Message, Position, opened_log
+from fermtwin.services.stream.partition import Partition
 from fermtwin.services.stream.topics import INPUTS, partition_of
 from fermtwin.twin.events import to_json
 from fermtwin.twin.models import Models
@@ -32,12 +33,13 @@ def test_bad_input_is_rejected_counted_and_stops_nothing():
 
     def job(session):
         outputs = session.process(events[:9])
-        with kafka.connect(KafkaProducer) as producer:
-            home = partition_of(TANK, len(producer.partitions_for(INPUTS)))
+        with writing(kafka) as writer:
+            home = partition_of(TANK, writer.partitions)
             for value in BAD.values():
-                producer.send(INPUTS, value, b"FV1", partition=home).get()
-            producer.send(INPUTS, json.dumps(READING).encode(), partition=(home + 1) % 2).get()
-        return outputs + session.process(events[9:]), asyncio.run(worker.metrics()).decode()
+                writer.send(INPUTS, value, b"FV1", home)
+            writer.send(INPUTS, json.dumps(READING).encode(), partition=(home + 1) % 2)
+            writer.flush()
+        return outputs + session.process(events[9:]), worker.metrics().decode()
 
     with embedded_kafka() as kafka:
         worker = embedded_worker(kafka, Models())
@@ -49,36 +51,34 @@ def test_bad_input_is_rejected_counted_and_stops_nothing():
 
 
 def test_messages_that_faust_drops_are_fetched_and_only_published_ones_are_marked(monkeypatch):
-    events, next_among = [*readings(9), tick(9.1)], Partition.next_among
-    monkeypatch.setattr(
-        Partition, "next_among", lambda self, given: next_among(self, [one for one in given if one.offset % 7 != 3])
-    )
+    events, put = [*readings(9), tick(9.1)], Inbox.put
+    monkeypatch.setattr(Inbox, "put", lambda self, number, one: one.offset % 7 == 3 or put(self, number, one))
     with embedded_kafka() as kafka:
         worker = embedded_worker(kafka, Models())
         outputs = asyncio.run(drive(kafka, worker, lambda session: session.process(events)))
         assert {one.id: one for one in outputs} == {one.id: one for one in run(events)}
-        with input_log(kafka) as log:
-            assert sorted(log.published(number) for number in range(4)) == [1, 1, 1, len(events)]
+        with opened_log(kafka) as log:
+            assert sorted(log.published(number).offset for number in range(4)) == [1, 1, 1, len(events)]
 
 
-def messages(events, start=0):
-    return [Message(offset, to_json(event).encode(), 0) for offset, event in enumerate(events, start)]
+def test_the_inbox_gives_an_unbroken_run_whatever_faust_repeats_or_drops():
+    inbox = Inbox()
+    for offset in (3, 4, 5, 4, 5, 6, 9, 10):
+        inbox.put(0, Message(offset, b""))
+    assert [[one.offset for one in inbox.take(0, start, 100)] for start in (4, 7, 9)] == [[4, 5, 6], [], [9, 10]]
 
 
-def test_a_restart_resumes_and_a_rebuild_publishes_nothing_twice():
-    store, log = Checkpoints(FakeRedis(server=FakeServer())), messages(readings(8))
-    before, checkpoint = Partition(0, 1, store.load(0), 0, Models()).work(log[:9])
-    store.save(0, 0, checkpoint)
-
-    resumed = Partition(0, 1, store.load(0), 0, Models())
-    after, _ = resumed.work(resumed.next_among(log[4:12] + log[10:]))
-    assert before + after == run(readings(8))
-    assert Partition(0, 1, Checkpoint(), 9, Models()).work(log)[0] == after
+def test_a_rebuild_publishes_nothing_twice():
+    log = [Message(offset, to_json(event).encode()) for offset, event in enumerate(readings(8))]
+    before = Partition(0, 1, Cellar(), Position(), published=0).work(log[:9])
+    after = Partition(0, 1, Cellar(), Position(), published=9).work(log)
+    assert before and before + after == run(readings(8))
 
 
-def test_a_worker_that_lost_its_partition_cannot_write():
-    store = Checkpoints(FakeRedis(server=FakeServer()))
-    store.save(0, 0, Checkpoint(10, 10, {"clock": b"new"}))
-    with pytest.raises(CheckpointLost):
-        store.save(0, 0, Checkpoint(5, 5, {"clock": b"old"}))
-    assert store.load(0) == Checkpoint(10, 10, {"clock": b"new"})
+def test_a_checkpoint_never_goes_back_and_is_never_laid_over_the_wrong_one():
+    store, whole = Checkpoints(FakeRedis(server=FakeServer())), {"a": b"whole", "b": b"whole"}
+    assert store.save(0, Position(10), Position(5), {"a": b"change"}, lambda: whole)
+    assert not store.save(0, Position(7), Position(5), {"a": b"stale"}, lambda: {"a": b"stale"})
+    assert store.load(0) == (Position(10), whole)
+    assert store.save(0, Position(12), Position(10), {"a": b"change"}, dict)
+    assert store.load(0) == (Position(12), {"a": b"change", "b": b"whole"})

@@ -1,0 +1,44 @@
+"""The service as one process: its log lines, its port, its worker and its signals."""
+
+import asyncio
+import logging
+import signal
+
+from pythonjsonlogger.json import JsonFormatter
+
+from fermtwin.services.settings import Settings
+from fermtwin.services.stream.checkpoints import Checkpoints, redis_of
+from fermtwin.services.stream.connection import Kafka
+from fermtwin.services.stream.shift import Post
+from fermtwin.services.stream.worker import Worker
+from fermtwin.services.web import serving
+from fermtwin.twin.models import Models
+
+log = logging.getLogger(__name__)
+
+
+def run_service(settings: Settings, models: Models, own_clock: bool) -> None:
+    worker = Worker(Kafka(settings), Post(models, settings.units, own_clock, Checkpoints(redis_of(settings))))
+
+    async def run() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with serving(worker, settings.host, settings.port) as address:
+            log.info("Listening", extra={"address": address, "kafka": settings.kafka, "model": models.forecaster.name})
+            await worker.run(stop)
+        log.info("Stopped")
+
+    _log_as_json()
+    asyncio.run(run())
+
+
+def _log_as_json() -> None:
+    """Only our own lines: the libraries repeat an outage at every retry."""
+    handler = logging.StreamHandler()
+    handler.addFilter(logging.Filter("fermtwin"))
+    handler.setFormatter(
+        JsonFormatter(["levelname", "message"], rename_fields={"levelname": "level"}, timestamp="time")
+    )
+    logging.basicConfig(level=logging.CRITICAL, handlers=[handler], force=True)
+    logging.getLogger("fermtwin").setLevel(logging.INFO)

@@ -1,0 +1,128 @@
+"""The Faust agent: a member of the consumer group, which says whose partitions are whose and delivers live input.
+
+Faust drops what is queued at a rebalance, and restarts a failed agent past the messages that it failed on. So it
+commits nothing and always starts at the end, and the worker fetches by offset whatever it has not been handed.
+"""
+
+import asyncio
+import ssl
+import threading
+from collections import defaultdict, deque
+from contextlib import suppress
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import faust
+
+from fermtwin.services.settings import Settings
+from fermtwin.services.stream.log import Message
+from fermtwin.services.stream.topics import INPUTS
+from fermtwin.twin.errors import FermtwinError
+from fermtwin.twin.events import MAX_INPUT_BYTES
+
+INBOX_MESSAGES = 6_000  # a partition's. Older ones fall out, and are fetched again
+SESSION_SECONDS = 10  # a silent worker loses its partitions after this
+LEAVE_SECONDS = 5
+
+
+class Inbox:
+    """Filled on the event loop, and emptied by the worker's thread."""
+
+    def __init__(self) -> None:
+        self.assigned: frozenset[int] | None = None  # None during a rebalance
+        self.news = threading.Event()
+        self._messages: dict[int, deque[Message]] = defaultdict(lambda: deque(maxlen=INBOX_MESSAGES))
+        self._lock = threading.Lock()
+
+    def put(self, number: int, message: Message) -> None:
+        if len(message.value or b"") > MAX_INPUT_BYTES:
+            return  # rare, and fetched by offset, which keeps the inbox small
+        with self._lock:
+            self._messages[number].append(message)
+        if not self.news.is_set():
+            self.news.set()
+
+    def take(self, number: int, offset: int, most: int) -> list[Message]:
+        """The unbroken run from an offset on, if it is here."""
+        run: list[Message] = []
+        with self._lock:
+            messages = self._messages[number]
+            while messages and len(run) < most and messages[0].offset <= offset + len(run):
+                if (message := messages.popleft()).offset == offset + len(run):
+                    run.append(message)
+        return run
+
+    def end(self, number: int) -> int:
+        with self._lock:
+            return self._messages[number][-1].offset + 1 if self._messages[number] else 0
+
+    def clear(self) -> None:
+        with self._lock:
+            self._messages.clear()
+
+
+async def run_agent(settings: Settings, inbox: Inbox) -> None:
+    """Until it is cancelled, or Faust gives up."""
+
+    async def cellar(stream: Any) -> None:
+        async for event in stream.events():
+            inbox.put(event.message.partition, Message(event.message.offset, event.message.value))
+
+    async def revoked(*_: Any, **__: Any) -> None:
+        inbox.assigned = None
+
+    async def assigned(_: Any, partitions: Any, **__: Any) -> None:
+        inbox.clear()
+        inbox.assigned = frozenset(one.partition for one in partitions)
+        inbox.news.set()
+
+    with TemporaryDirectory() as folder:  # Faust insists on one, though we keep no tables
+        app: Any = make_app(settings, "fermtwin", folder)
+        app.agent(app.topic(INPUTS, acks=False))(cellar)
+        app.on_partitions_revoked.connect(revoked)
+        app.on_partitions_assigned.connect(assigned)
+        app.finalize()
+        try:
+            await app.start()
+            await app.wait_until_stopped()
+            raise app.crash_reason or RuntimeError("it stopped")
+        except Exception as error:
+            raise FermtwinError(f"cannot stay in Kafka's consumer group: {error!r}") from None
+        finally:
+            inbox.assigned = None
+            with suppress(Exception):
+                await asyncio.wait_for(app.stop(), LEAVE_SECONDS)
+
+
+def make_app(settings: Settings, group: str, folder: str, start_at: str = "latest") -> faust.App:
+    return faust.App(
+        group,
+        broker=[f"kafka://{address}" for address in settings.kafka.split(",")],
+        broker_credentials=_credentials(settings),
+        datadir=folder,
+        loop=asyncio.get_running_loop(),
+        web_enabled=False,  # it would listen on every interface
+        key_serializer="raw",
+        value_serializer="raw",  # one message that Faust cannot decode would end the stream
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        consumer_auto_offset_reset=start_at,
+        broker_session_timeout=SESSION_SECONDS,
+        broker_heartbeat_interval=1,
+        broker_request_timeout=3 * SESSION_SECONDS,
+        broker_rebalance_timeout=2 * SESSION_SECONDS,
+        broker_max_poll_records=1_000,
+        stream_wait_empty=False,
+    )
+
+
+def _credentials(settings: Settings) -> Any:
+    context = ssl.create_default_context(cafile=settings.kafka_ca) if settings.kafka_tls else None
+    if context and settings.kafka_cert:
+        context.load_cert_chain(settings.kafka_cert)
+    if not (settings.kafka_user and settings.kafka_password):
+        return context
+    password, mechanism = settings.kafka_password.get_secret_value(), settings.kafka_mechanism
+    return faust.SASLCredentials(
+        username=settings.kafka_user, password=password, mechanism=mechanism, ssl_context=context
+    )

@@ -1,0 +1,61 @@
+"""What is failing now. Each outage gets one line when it begins and one when it ends, and is retried with back-off."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from redis import RedisError
+
+from fermtwin.twin.errors import FermtwinError
+
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 15.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Outage:
+    cause: str
+    wait_s: float
+    retry_at: float
+
+
+class Outages:
+    def __init__(self) -> None:
+        self._standing: dict[str, _Outage] = {}
+
+    @property
+    def causes(self) -> dict[str, str]:
+        return {what: outage.cause for what, outage in self._standing.copy().items()}
+
+    def wait_s(self, what: str) -> float:
+        """Until it is worth trying again."""
+        outage = self._standing.get(what)
+        return max(outage.retry_at - time.monotonic(), 0) if outage else 0
+
+    def failed(self, what: str, error: BaseException) -> None:
+        foreseen = isinstance(error, FermtwinError | RedisError)
+        cause = str(error) if isinstance(error, FermtwinError) else f"cannot use {what}: {error or repr(error)}"
+        before = self._standing.get(what)
+        wait_s = min(2 * before.wait_s, LONGEST_WAIT_SECONDS) if before else FIRST_WAIT_SECONDS
+        self._standing[what] = _Outage(cause, wait_s, time.monotonic() + wait_s)
+        if before is None:
+            log.error("%s. Retrying", cause.rstrip("."), extra={"part": what}, exc_info=None if foreseen else error)
+
+    def works(self, what: str) -> None:
+        if self._standing.pop(what, None):
+            log.info("%s is working again", what, extra={"part": what})
+
+    def forget(self, what: str) -> None:
+        self._standing.pop(what, None)
+
+    @contextmanager
+    def attempt(self, what: str, caught: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except caught as error:
+            self.failed(what, error)
+        else:
+            self.works(what)

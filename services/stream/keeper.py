@@ -1,0 +1,107 @@
+"""Saves a partition's state, and brings it back: from Redis, else from a snapshot in Kafka, else from the inputs."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+
+from redis import RedisError
+
+from fermtwin.control import Cellar
+from fermtwin.services.stream.checkpoints import Checkpoints, States
+from fermtwin.services.stream.clients import Writer
+from fermtwin.services.stream.health import Outages
+from fermtwin.services.stream.log import Log, Position
+from fermtwin.services.stream.partition import Partition
+from fermtwin.services.stream.shelf import Shelf
+from fermtwin.services.stream.topics import SNAPSHOTS
+from fermtwin.twin.events import InputsLost
+from fermtwin.twin.stored import STATE_VERSION
+
+# Between checkpoints: with news, with none (Redis may have been emptied), and under a backlog.
+SOON_SECONDS, IDLE_SECONDS, BEHIND_SECONDS = 0.5, 5.0, 60.0
+# Between snapshots. A rebuild replays no more inputs than this.
+SNAPSHOT_INPUTS, SNAPSHOT_INPUTS_PER_TANK = 3_000, 500
+
+log = logging.getLogger(__name__)
+
+
+class Keeper:
+    def __init__(self, number: int, inputs: Log, writer: Writer, checkpoints: Checkpoints, outages: Outages) -> None:
+        self._number, self._inputs, self._writer = number, inputs, writer
+        self._checkpoints, self._outages = checkpoints, outages
+        self._shelf = Shelf(inputs, writer, SNAPSHOTS, number)
+        self._saved: Position | None = None  # what Redis held when this last wrote to it or read from it
+        self._tried, self._tried_at = Position(), 0.0
+        self._snapshot_offset: float = 0
+
+    def open(self, restore: Callable[[States], Cellar]) -> Partition:
+        """From the latest state that belongs to this log, and can be read."""
+        published, foreign = self._inputs.published(self._number), False
+        if not self._inputs.holds(self._number, published):
+            published, foreign = Position(), True
+        source, position, cellar = "the first input", Position(), restore({})
+        for name, at, load in sorted(self._saves(), key=lambda save: -save[1].offset):
+            if not self._inputs.holds(self._number, at):
+                foreign = True
+                continue
+            try:
+                source, position, cellar = name, at, restore(load())
+                break
+            except (ValueError, KeyError) as error:
+                log.warning("The state in %s cannot be read: %.200s", name, error, extra={"partition": self._number})
+        if foreign:
+            self.report_loss("Kafka no longer has inputs that it had, as after a restore from a backup")
+        if source == "Redis":
+            self._saved = position
+        if position.offset < self._snapshot_offset:  # the snapshot was of no use
+            self._snapshot_offset = -math.inf
+        log.info("Resuming from %s", source, extra={"partition": self._number, "offset": position.offset})
+        return Partition(self._number, self._writer.partitions, cellar, position, published.offset)
+
+    def report_loss(self, cause: str) -> None:
+        """Through the log, so that every replay meets it. A snapshot follows, so that none finds the loss anew."""
+        log.error("%s", cause, extra={"partition": self._number})
+        event = InputsLost(time=datetime.now(UTC), cause=f"Partition {self._number}: {cause}")
+        self._writer.send_input(event, self._number)
+        self._writer.flush()
+        self._snapshot_offset = -math.inf
+
+    def is_due(self, partition: Partition, behind: bool) -> bool:
+        wait_s = BEHIND_SECONDS if behind else IDLE_SECONDS if partition.position == self._tried else SOON_SECONDS
+        return time.monotonic() >= self._tried_at + wait_s
+
+    def save(self, partition: Partition, behind: bool) -> None:
+        """Its outputs must be in Kafka already."""
+        cellar, position = partition.cellar, partition.position
+        self._tried, self._tried_at = position, time.monotonic()
+        if not self._outages.wait_s("Redis"):
+            with self._outages.attempt("Redis", RedisError):
+                since, self._saved = self._saved, None
+                if since is None and not self._inputs.holds(self._number, self._checkpoints.position(self._number)):
+                    self._checkpoints.clear(self._number)  # another log's, which might stay ahead for ever
+                if self._checkpoints.save(self._number, position, since, cellar.checkpoint(), cellar.snapshot):
+                    self._saved = position
+        every = max(SNAPSHOT_INPUTS, SNAPSHOT_INPUTS_PER_TANK * cellar.tank_count)
+        if position.offset >= self._snapshot_offset + every and not behind:
+            lines = (b"%s\t%s" % (name.encode(), state) for name, state in cellar.snapshot().items())
+            self._shelf.put(f"{STATE_VERSION}:{position}", b"\n".join(lines))
+            self._snapshot_offset = position.offset
+
+    def _saves(self) -> Iterator[tuple[str, Position, Callable[[], States]]]:
+        if not self._outages.wait_s("Redis"):
+            with self._outages.attempt("Redis", RedisError):
+                position, states = self._checkpoints.load(self._number)
+                if position.offset:
+                    yield "Redis", position, lambda: states
+        if label := next(self._shelf.labels(), None):
+            version, _, place = label.name.partition(":")
+            if version == str(STATE_VERSION):
+                self._snapshot_offset = Position.parse(place).offset
+                yield "a snapshot", Position.parse(place), lambda: _states(self._shelf.get(label))
+
+
+def _states(snapshot: bytes) -> States:
+    pairs = (line.split(b"\t", 1) for line in snapshot.split(b"\n"))
+    return {name.decode(): state for name, state in pairs}

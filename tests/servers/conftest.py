@@ -1,0 +1,37 @@
+import os
+import shutil
+
+import pytest
+
+import servers
+
+pytest.register_assert_rewrite("installation", "traffic")
+from installation import Installation  # noqa: E402
+
+
+@pytest.fixture
+def install(tmp_path):
+    """Starts servers of the test's own, and ends them with it."""
+    if not (shutil.which("java") and shutil.which("redis-server") and servers.JARS.is_dir()):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Java, redis-server and Kafka's jars")
+    made = []
+
+    def start(broker=None, redis=None, /, **settings):
+        broker = broker or servers.kafka(tmp_path / "kafka", servers.free_port())
+        made.append(
+            Installation(tmp_path, broker, redis or servers.redis(tmp_path / "redis", servers.free_port()), **settings)
+        )
+        made[-1].redis.start()
+        broker.start()
+        return made[-1]
+
+    yield start
+    for one in made:
+        for process in (*one.services, one.broker, one.redis):
+            process.kill()
+        shutil.rmtree(one.broker.folder / "data")
+
+
+@pytest.fixture
+def site(install):
+    return install()

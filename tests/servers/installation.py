@@ -1,0 +1,141 @@
+"""A real Kafka, a real Redis and real `fermtwin serve` processes, and what they should have published."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.error import URLError
+from urllib.request import urlopen
+
+import servers
+from fermtwin.control import Cellar
+from fermtwin.services.settings import Settings
+from fermtwin.services.stream.checkpoints import Checkpoints, redis_of
+from fermtwin.services.stream.clients import reading, writing
+from fermtwin.services.stream.connection import Kafka
+from fermtwin.services.stream.log import opened_log
+from fermtwin.services.stream.topics import INPUTS, OUTPUTS, PARTITIONS
+from fermtwin.twin import InputError, parse_input, parse_output
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting, after {seconds} s"
+        time.sleep(0.1)
+    return result
+
+
+class Service:
+    def __init__(self, folder, environment, *arguments):
+        self.port = servers.free_port()
+        self._log = folder / f"serve-{self.port}.log"
+        command = [Path(sys.executable).with_name("fermtwin"), "serve", *arguments]
+        environment = os.environ | {"FERMTWIN_PORT": str(self.port), "OMP_NUM_THREADS": "1"} | environment
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+
+    def get(self, path):
+        """The status and the text, or 0 if it does not answer."""
+        try:
+            with urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=30) as response:
+                return response.status, response.read().decode()
+        except URLError as error:
+            return (error.code, error.read().decode()) if hasattr(error, "code") else (0, "")
+
+    def ready(self):
+        wait_for(lambda: self.get("/readyz")[0] == 200 or self.process.poll() is not None)
+        assert self.process.poll() is None, self._log.read_text()
+        return self
+
+    def partitions(self):
+        return self.get("/metrics")[1].count("\nfermtwin_lag_messages{")
+
+    def said(self, level=None):
+        lines = [json.loads(line) for line in self._log.read_text().splitlines()]
+        return [line["message"] for line in lines if level in (None, line["level"])]
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(60) == 0 and self.said()[-1] == "Stopped"
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Installation:
+    def __init__(self, folder, broker, redis, /, **settings):
+        self.folder, self.broker, self.redis, self.services = folder, broker, redis, []
+        self.settings = {"kafka": f"127.0.0.1:{broker.port}", "redis": f"redis://127.0.0.1:{redis.port}"} | settings
+        self.kafka = Kafka(Settings(**self.settings))
+        self.cache = redis_of(self.kafka.settings)
+        self.checkpoints, self.began = Checkpoints(self.cache), datetime.now(UTC)
+
+    def environment(self, **settings):
+        return {f"FERMTWIN_{name.upper()}": str(value) for name, value in (self.settings | settings).items()}
+
+    def serve(self, *arguments, **settings):
+        self.services.append(Service(self.folder, self.environment(**settings), *arguments))
+        return self.services[-1]
+
+    def write(self, events):
+        with writing(self.kafka) as writer:
+            writer.write(events)
+
+    def outputs(self):
+        with reading(self.kafka, OUTPUTS.values(), from_start=True) as reader:
+            return [parse_output(value) for value in reader.drain()]
+
+    def repeats(self):
+        return sum(count - 1 for count in Counter(output.id for output in self.outputs()).values())
+
+    def published(self):
+        with opened_log(self.kafka) as log:
+            return sum(log.published(number).offset for number in range(PARTITIONS))
+
+    def settle(self):
+        """Until all that has been written is in the checkpoints."""
+        with opened_log(self.kafka) as log:
+            ends = log.ends(range(PARTITIONS))
+        wait_for(lambda: all(self.checkpoints.position(number).offset >= end for number, end in ends.items()))
+
+    def check(self, undisturbed=Cellar):
+        """Stops the workers, and holds their outputs and state against an undisturbed `Cellar` on the same log."""
+        self.settle()
+        for service in self.services:
+            if service.process.poll() is None:
+                service.stop()
+        expected, unreadable, tanks = {}, set(), {}
+        with opened_log(self.kafka) as log:
+            for number in range(PARTITIONS):
+                (position, saved), cellar, events = self.checkpoints.load(number), undisturbed(), []
+                for message in log.read(INPUTS, number, 0, position.offset):
+                    try:
+                        events += [parse_input(message.value or b"")] if message.offset < position.offset else []
+                    except InputError:
+                        unreadable.add(f"{INPUTS} partition {number} offset {message.offset}")
+                expected |= {output.id: output for output in cellar.process(events)}
+                tanks |= (stored := _tanks(saved))
+                assert stored == _tanks(cellar.snapshot())
+        published = self.outputs()
+        refused = [one for one in published if one.type == "rejected" and one.source.startswith(INPUTS)]
+        assert {one.source for one in refused} == unreadable
+        assert [one for one in published if one not in refused and one != expected.get(one.id)] == []
+        stale = {one.id for one in expected.values() if one.type == "setpoint" and one.expires_at <= self.began}
+        may_expire = {one.id for one in expected.values() if one.type == "setpoint" and one.time < self.began}
+        ids = {one.id for one in published}
+        assert not ids & stale and [one for one in expected.values() if one.id not in ids | may_expire] == []
+        return list({one.id: one for one in published}.values()), tanks
+
+
+def _tanks(saved):
+    """Less the network's state, whose last bits depend on who shared its calls, and the hour, which is kept apart."""
+    tanks = {name.removeprefix("tank:"): json.loads(state) for name, state in saved.items() if name.startswith("tank:")}
+    for batch in (tank["batch"] for tank in tanks.values() if tank["batch"]):
+        del batch["memory"]["state"], batch["now_h"]
+    return tanks
