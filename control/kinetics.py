@@ -6,8 +6,9 @@ whole history. The twin's forecast enters as further observations, weighted by i
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.optimize import leastsq
@@ -22,6 +23,7 @@ from fermtwin.twin.units import Array
 
 RATE_PER_C = math.log(2.8) / 10
 BINS, MAX_EVALUATIONS = 40, 120
+_COMPARED_STEPS = (11, 23)  # of the forecast: 6 and 12 h ahead
 _SIGMAS = 3.29  # across a 90 % interval
 # Diacetyl: made with each °P, and removed at this rate at 11 °C. A guess within a factor of two, so it plans the
 # rest and never releases the beer.
@@ -73,23 +75,30 @@ def estimate_kinetics(seen: Evidence, reference_c: float, forecast: Forecast | N
     at_slot, plato = (np.bincount(bins, values) / np.bincount(bins) for values in (since, progress.grid[since, PLATO]))
     noise_plato = 0.15 + 0.4 * np.minimum((slots[-1] - at_slot) * SLOT_H / 72, 1)  # the curve only approximates
     prior, spread = _priors(seen, reference_c)
+    steps = np.array(_COMPARED_STEPS if forecast else (), int)
+    if forecast and (fan := forecast.plato):
+        low, median, high = (np.array(line)[steps] for line in (fan.low, fan.median, fan.high))
+        plato, noise_plato = np.append(plato, median), np.append(noise_plato, (high - low) / _SIGMAS / 2 + 0.02)
 
-    def unpack(scaled: Array) -> tuple[Array, float, Array]:
-        start, end, ln_rate, ln_middle, ln_s, per_c = prior + spread * np.clip(scaled, -6, 6)
-        work_h = SLOT_H * np.cumsum(np.exp(per_c * warmth_c))
-        return np.array([start, end, -math.exp(ln_rate), math.exp(ln_middle), ln_s]), per_c, work_h
+    @cache  # most trials leave the sensitivity as it is
+    def worked(per_c: float) -> tuple[Array, float, float]:
+        """The work at each bin and at the steps ahead that are compared, the work so far, and the pace now."""
+        work_h, pace = SLOT_H * np.cumsum(np.exp(per_c * warmth_c)), math.exp(per_c * warmth_c[-4:].mean())
+        ahead_h = work_h[-1] + pace * SLOT_H * (steps + 1)
+        return np.concatenate([np.interp(at_slot, slots, work_h), ahead_h]), float(work_h[-1]), pace
+
+    def unpack(scaled: Array) -> tuple[tuple[float, ...], float]:
+        start, end, ln_rate, ln_middle, ln_s, per_c = (prior + spread * scaled.clip(-6, 6)).tolist()
+        return (start, end, -math.exp(ln_rate), math.exp(ln_middle), ln_s), per_c
 
     def residuals(scaled: Array) -> Array:
-        shape, per_c, work_h = unpack(scaled)
-        found = [scaled, (curve(shape, np.interp(at_slot, slots, work_h)) - plato) / noise_plato]
-        if forecast is not None:
-            found.append(_against(forecast, shape, work_h[-1], math.exp(per_c * warmth_c[-4:].mean())))
-        return np.concatenate(found)
+        shape, per_c = unpack(scaled)
+        points_h, work_h, pace = worked(per_c)
+        ends = _against(forecast, shape, work_h, pace) if forecast else ()
+        return np.concatenate([scaled, (curve(shape, points_h) - plato) / noise_plato, ends])
 
-    shape, per_c, work_h = unpack(
-        leastsq(residuals, np.zeros(6), full_output=True, ftol=1e-5, maxfev=MAX_EVALUATIONS)[0]
-    )
-    return Kinetics(shape.round(4), round(per_c, 4), reference_c, round(work_h[-1], 2))
+    shape, per_c = unpack(leastsq(residuals, np.zeros(6), full_output=True, ftol=1e-5, maxfev=MAX_EVALUATIONS)[0])
+    return Kinetics(np.round(shape, 4), round(per_c, 4), reference_c, round(worked(per_c)[1], 2))
 
 
 def _priors(seen: Evidence, reference_c: float) -> tuple[Array, Array]:
@@ -113,21 +122,17 @@ def _priors(seen: Evidence, reference_c: float) -> tuple[Array, Array]:
     return np.array(prior), np.array([0.4, og_plato * (0.02 if stated else 0.06), 0.5, 0.5, 1.0, 0.012])
 
 
-def _against(forecast: Forecast, shape: Array, work_h: float, pace: float) -> Array:
-    ahead, final, finish = forecast.plato, forecast.final_plato, forecast.finish_hours
-    assert ahead and final and finish
-    steps = np.array([11, 23])
-    low, median, high = (np.array(line)[steps] for line in (ahead.low, ahead.median, ahead.high))
-    gravities = (curve(shape, work_h + pace * SLOT_H * (steps + 1)) - median) / ((high - low) / _SIGMAS / 2 + 0.02)
-    left_h = np.array(
-        [finish.low, finish.median, finish.high, forecast.hours + (_finish_work_h(shape) - work_h) / pace]
-    )
-    soonest, likely, latest, ours = np.log(np.maximum(left_h - forecast.hours, 0) + 24)
+def _against(forecast: Forecast, shape: Sequence[float], work_h: float, pace: float) -> tuple[float, float]:
+    """How far the curve's end and finish lie from the twin's."""
+    final, finish = forecast.final_plato, forecast.finish_hours
+    assert final and finish
+    finishes_h = finish.low, finish.median, finish.high, forecast.hours + (_finish_work_h(shape) - work_h) / pace
+    soonest, likely, latest, ours = [math.log(max(at_h - forecast.hours, 0) + 24) for at_h in finishes_h]
     ends = (shape[1] - final.median) / ((final.high - final.low) / _SIGMAS + 0.05)
-    return np.array([*gravities, ends, (ours - likely) / ((latest - soonest) / _SIGMAS + 0.02)])
+    return ends, (ours - likely) / ((latest - soonest) / _SIGMAS + 0.02)
 
 
-def _finish_work_h(shape: Array) -> float:
+def _finish_work_h(shape: Array | Sequence[float]) -> float:
     start, end, b, middle_h, ln_s = shape
     power = math.exp(ln_s) * math.log(max((start - end) / FINISH_WITHIN_PLATO, 1.5))
     return float(middle_h - (power + math.log(-math.expm1(-power)) - ln_s) / b)

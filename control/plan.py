@@ -60,5 +60,6 @@ class Plan:
         return ahead_h[0] * np.cumsum(kinetics.pace(tank_c))
 
     def finish_h(self, kinetics: Kinetics, temp_c: float) -> float:
-        ahead_h = np.arange(2 * SLOT_H, FARTHEST_H)
-        return float(np.interp(kinetics.finish_work_h, [0, *self.work_h(kinetics, temp_c, ahead_h)], [0, *ahead_h]))
+        ahead_h = np.arange(0.0, FARTHEST_H)
+        work_h = np.append(0, self.work_h(kinetics, temp_c, ahead_h[1:]))
+        return float(np.interp(kinetics.finish_work_h, work_h, ahead_h))

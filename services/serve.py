@@ -1,6 +1,7 @@
 """The service as one process: its log lines, its port, its worker and its signals."""
 
 import asyncio
+import gc
 import logging
 import signal
 
@@ -29,6 +30,9 @@ def run_service(settings: Settings, models: Models, own_clock: bool) -> None:
             await worker.run(stop)
         log.info("Stopped")
 
+    # The collector would otherwise walk the libraries and every tank several times a minute, and stall each time.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
     _log_as_json()
     asyncio.run(run())
 

@@ -13,7 +13,7 @@ from fermtwin.twin.alerts.evidence import Evidence
 from fermtwin.twin.alerts.expectations import Expectations
 from fermtwin.twin.alerts.finish import STEADY_AGAIN_H
 from fermtwin.twin.alerts.rules import process_changes
-from fermtwin.twin.alerts.sensors import doubt_of, fault_changes, silence_changes
+from fermtwin.twin.alerts.sensors import doubt_of, fault_changes, may_be_silent, silence_changes
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import RANGES, Acknowledgement, Addition, BatchStarted, Fill, Reading, ReadingStruck, Sample
 from fermtwin.twin.forecast.features import Context
@@ -33,6 +33,7 @@ from fermtwin.twin.wine.vlstm import WINDOW
 
 FRESH_H = (1.0, 6.0)  # the least and most that a sensor's reading stays fresh: three of its intervals
 UNFERMENTED_H = 12.0
+HOUR = timedelta(hours=1)
 NORMAL_RANGE_C = 6.5  # either side of the tank's temperature
 
 Result = TypeVar("Result")
@@ -65,7 +66,7 @@ class BatchTwin:
     forecast: Forecast | None = None  # the latest
 
     def hours_at(self, time: datetime) -> float:
-        return (time - self.started.time) / timedelta(hours=1)
+        return (time - self.started.time) / HOUR
 
     def header(self, hours: float, *about: str) -> dict[str, Any]:
         """The fields that every output has."""
@@ -78,7 +79,7 @@ class BatchTwin:
     def measure(self, event: Reading | Sample) -> tuple[list[Alert], str | None]:
         """Also returns why any of its values was left out."""
         hours, refusal = self.hours_at(event.time), None
-        values = {name: value for name in RANGES if (value := getattr(event, name, None)) is not None}
+        values = event.measured()
         if isinstance(event, Reading):
             instrument = event.sensor_id or UNNAMED
             refusal = self.screen.check(instrument, hours, values, self.started)
@@ -192,6 +193,8 @@ class BatchTwin:
     def watch(self, now_h: float) -> list[Alert]:
         """Raise what silence calls for, and clear what a reading has ended."""
         self.now_h = max(self.now_h, now_h)
+        if not may_be_silent(self.history, self.now_h, self.book):
+            return []
         arrived_h = self.hours_at(self.started.moved_in) if self.started.moved_in else 0
         return self.book_changes(silence_changes(self.history, arrived_h, self.now_h, self.book))
 

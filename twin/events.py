@@ -56,6 +56,10 @@ class TankEvent(Event):
     tank_id: Name
     event_id: Name | None = None
 
+    def measured(self) -> dict[str, float]:
+        fields = self.__dict__
+        return {name: value for name in RANGES if (value := fields.get(name)) is not None}
+
 
 class Action(TankEvent):
     """What a person did."""
@@ -81,7 +85,7 @@ class Reading(TankEvent):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if self.remote is None and all(getattr(self, name) is None for name in RANGES):
+        if self.remote is None and not self.measured():
             raise ValueError(f"a reading needs a value in one of {', '.join(RANGES)}")
         return self
 

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import faust
+from aiokafka.errors import KafkaError
 
 from fermtwin.services.settings import Settings
 from fermtwin.services.stream.log import Message
@@ -20,7 +21,8 @@ from fermtwin.services.stream.topics import INPUTS
 from fermtwin.twin.errors import FermtwinError
 from fermtwin.twin.events import MAX_INPUT_BYTES
 
-INBOX_MESSAGES = 6_000  # a partition's. Older ones fall out, and are fetched again
+BURST_MESSAGES = 250
+INBOX_MESSAGES = 2_000  # a partition's. Older ones fall out, and are fetched again
 SESSION_SECONDS = 10  # a silent worker loses its partitions after this
 LEAVE_SECONDS = 5
 
@@ -66,7 +68,16 @@ async def run_agent(settings: Settings, inbox: Inbox) -> None:
 
     async def cellar(stream: Any) -> None:
         async for event in stream.events():
-            inbox.put(event.message.partition, Message(event.message.offset, event.message.value))
+            message = event.message
+            inbox.put(message.partition, Message(message.offset, message.value))
+            if message.offset % BURST_MESSAGES == 0:
+                await skip_burst(message.tp, message.offset)
+
+    async def skip_burst(partition: Any, offset: int) -> None:
+        """Faust spends half as long on a message as the twin does, and a fetch by offset next to nothing."""
+        with suppress(AssertionError, KafkaError):  # how aiokafka says that a rebalance has just taken the partition
+            if (end := app.consumer.highwater(partition) or 0) > offset + BURST_MESSAGES:
+                await app.consumer.seek_wait({partition: end})
 
     async def revoked(*_: Any, **__: Any) -> None:
         inbox.assigned = None

@@ -22,6 +22,20 @@ _WATCHED = {"plato": "gravity", "temp_c": "temperature", "co2_ppm": "CO₂"}
 _WRONG_UNITS = {"fahrenheit": "temperatures in °F, not °C", "sg": "specific gravities, not °P"}
 
 
+def may_be_silent(history: History, now_h: float, book: Book) -> bool:
+    """A quick look, which spares most readings and ticks the full one."""
+    if "sensor_silent" in book.standing or "sample_due" in book.standing:
+        return True
+    heard = False
+    for tracks in history.tracks.values():
+        for name in _WATCHED:
+            if (track := tracks.get(name)) and (last_h := track.last_h) is not None:
+                if last_h + SHORTEST_SILENCE_H < now_h:
+                    return True
+                heard |= name == "plato" and last_h > 0
+    return not heard
+
+
 def silence_changes(history: History, arrived_h: float, now_h: float, book: Book) -> Iterator[Change]:
     """A quantity is silent when all of its sensors are."""
     silent = []

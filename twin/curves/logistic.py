@@ -3,6 +3,7 @@
 All three are one curve, with parameters (start, end, b, m, ln s), of which the simpler ones fix some.
 """
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Literal
 
@@ -19,9 +20,9 @@ BINS = 60
 MAX_EVALUATIONS = 200
 
 
-def curve(parameters: Array, hours: Array) -> Array:
+def curve(parameters: Array | Sequence[float], hours: Array) -> Array:
     start, end, b, m, ln_s = parameters
-    return end + (start - end) * _share_left(hours, b, m, np.clip(ln_s, *LN_S_RANGE))
+    return end + (start - end) * _share_left(hours, b, m, min(max(ln_s, LN_S_RANGE[0]), LN_S_RANGE[1]))
 
 
 def slopes(parameters: Array, hours: Array) -> Array:
@@ -59,7 +60,7 @@ def rss(parameters: Array, hours: Array, plato: Array) -> float:
     return float(np.sum((curve(parameters, hours) - plato) ** 2))
 
 
-def _share_left(hours: Array, b: Array, m: Array, ln_s: Array) -> Array:
+def _share_left(hours: Array, b: Array | float, m: Array | float, ln_s: Array | float) -> Array:
     """With b above 0, equation 2 rises, so its two asymptotes change places. That is a different asymmetry."""
     richards = np.exp(-np.logaddexp(0, ln_s - b * (hours - m)) * np.exp(-ln_s))
     return np.where(b < 0, richards, 1 - richards)

@@ -25,21 +25,22 @@ class History:
     tracks: dict[str, dict[str, Track]] = field(default_factory=dict)  # by instrument, then by field
 
     def add(self, instrument: str, hours: float, values: Mapping[str, float]) -> None:
-        if slot_of(hours) < self.first_slot:
+        if (slot := slot_of(hours)) < self.first_slot:
             raise InputError(f"too late: a tank keeps only its latest {KEPT_SLOTS * SLOT_H / 24:.0f} days")
-        if instrument not in (SAMPLES, ROUGH_SAMPLES, *self.tracks) and len(self._sensors()) >= MAX_SENSORS:
+        new_sensor = instrument not in self.tracks and instrument not in (SAMPLES, ROUGH_SAMPLES)
+        if new_sensor and len(self._sensors()) >= MAX_SENSORS:
             raise InputError(f"too many sensors: a batch may have {MAX_SENSORS}")
         tracks = self.tracks.setdefault(instrument, {})
         if any(tracks[name].is_full(hours) for name in values if name in tracks):
             raise InputError(f"too many readings: a sensor may send {MAX_PER_SLOT:,} in half an hour")
-        if slot_of(hours) >= self.first_slot + KEPT_SLOTS + FORGET_BY:
-            self.first_slot = (slot_of(hours) - KEPT_SLOTS) // FORGET_BY * FORGET_BY
+        if slot >= self.first_slot + KEPT_SLOTS + FORGET_BY:
+            self.first_slot = (slot - KEPT_SLOTS) // FORGET_BY * FORGET_BY
             for track in self.of():
                 track.forget_before(self.first_slot)
         for name, value in values.items():
             if name not in tracks:
                 tracks[name] = Track(self.first_slot)
-            tracks[name].add(hours, value)
+            tracks[name].add(slot, hours, value)
 
     def strike(self, instrument: str | None, from_h: float, to_h: float) -> bool:
         chosen = [tracks for name, tracks in self.tracks.items() if instrument in (None, name)]

@@ -34,23 +34,28 @@ class Track:
     def is_full(self, hours: float) -> bool:
         return len(self.hours) >= MAX_PER_SLOT and len(self._kept(slot_of(hours))) >= MAX_PER_SLOT
 
-    def add(self, hours: float, value: float) -> None:
-        slot = slot_of(hours)
-        kept, place = self._kept(slot), bisect_right(self.hours, hours)
+    def add(self, slot: int, hours: float, value: float) -> None:
+        times = self.hours
+        if times and slot * SLOT_H < times[-1] == self.last_h < hours:  # the usual case: the next of an open slot
+            times.append(hours)
+            self.values.append(value)
+            start = bisect_right(times, slot * SLOT_H) if slot > 0 else 0
+            self.medians[slot - self.first_slot] = median(self.values[start:])
+            self._note(hours)
+            return
+        kept, place = self._kept(slot), bisect_right(times, hours)
         if not kept and math.isfinite(self.span(slot, slot + 1)[0]):
             return  # its readings are long gone, so this one cannot be told from a repeat
-        if value in self.values[bisect_left(self.hours, hours, hi=place) : place]:
+        if value in self.values[bisect_left(times, hours, hi=place) : place]:
             return
-        self.hours.insert(place, hours)
+        times.insert(place, hours)
         self.values.insert(place, value)
         self._update(slot, range(kept.start, kept.stop + 1))
         if self.last_h is None or hours > self.last_h:
-            if self.last_h is not None:
-                self._note_interval(hours - self.last_h)
-            self.last_h = hours
+            self._note(hours)
         most = KEPT_READINGS if hours == self.last_h else KEPT_WHILE_FILLING
-        if not kept and len(self.hours) > most:
-            self._keep_from(min(slot_of(self.hours[-most - 1]) + 1, slot - 2))
+        if not kept and len(times) > most:
+            self._keep_from(min(slot_of(times[-most - 1]) + 1, slot - 2))
 
     def strike(self, from_h: float, to_h: float) -> bool:
         """Forget a stretch. A slot whose readings are no longer kept goes whole. False if there was nothing."""
@@ -100,8 +105,11 @@ class Track:
             self.medians = self.span(self.first_slot, slot + 1)
         self.medians[slot - self.first_slot] = median(self.values[kept.start : kept.stop]) if kept else np.nan
 
-    def _note_interval(self, interval_h: float) -> None:
+    def _note(self, latest_h: float) -> None:
         """Some sensors send in bursts, so the usual interval is the upper quartile."""
-        self.intervals_h = intervals_h = [*self.intervals_h[1 - KEPT_INTERVALS :], interval_h]
-        usual_h = sorted(intervals_h)[len(intervals_h) * 3 // 4]
-        self.every_h = usual_h if len(intervals_h) >= 3 and usual_h <= SLOWEST_SENSOR_H else None
+        before_h, self.last_h, intervals_h = self.last_h, latest_h, self.intervals_h
+        if before_h is not None:
+            intervals_h.append(latest_h - before_h)
+            del intervals_h[:-KEPT_INTERVALS]
+            usual_h = sorted(intervals_h)[len(intervals_h) * 3 // 4]
+            self.every_h = usual_h if len(intervals_h) >= 3 and usual_h <= SLOWEST_SENSOR_H else None
