@@ -4,7 +4,6 @@ The parts are rate, live and memory. They take about 20 minutes in all, and need
 """
 
 import asyncio
-import json
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +23,7 @@ from fermtwin.services.stream.agent import make_app
 from fermtwin.services.stream.clients import CONSUMING, writing
 from fermtwin.services.stream.log import Message, Position
 from fermtwin.services.stream.topics import INPUTS, OUTPUTS, PARTITIONS
-from fermtwin.twin import BatchEnded, Reading, Tick, parse_input
+from fermtwin.twin import BatchEnded, Reading, Tick, parse_input, parse_output
 from fermtwin.twin.events import to_json
 from fleet import EPOCH, KINDS, Fleet
 from installation import Installation, wait_for
@@ -83,8 +82,8 @@ def validate_only(settings, count, result):
     asyncio.run(run())
 
 
-def rate(fleet, tanks, workers, minutes=30):
-    """Half an hour of readings and ticks lands at once on running workers. The time ends with the last checkpoint."""
+def rate(fleet, tanks, workers, minutes=60):
+    """An hour of readings and ticks lands at once on running workers. The time ends with the last checkpoint."""
     readings = list(fleet.readings(tanks, EPOCH, minutes))
     with installed(fleet, tanks, EPOCH) as site, writing(site.kafka) as writer:
         services = [site.serve("--external-clock") for _ in range(workers)]
@@ -114,13 +113,13 @@ def rate(fleet, tanks, workers, minutes=30):
 
 def live(fleet, tanks=10_000):
     """In real time, with a scrape every 30 s. The delay runs from the close of a half hour, or an alert's reading."""
-    now = datetime.now(UTC) + timedelta(seconds=70)  # by when the worker will be ready
+    now = datetime.now(UTC) + timedelta(seconds=60)  # by when the worker will be ready
     readings = list(fleet.readings(tanks, now, LIVE_MINUTES))
     with installed(fleet, tanks, now) as site, writing(site.kafka) as writer:
         service = site.serve().ready()
         assert datetime.now(UTC) < now, "the worker was not ready in time"
         time.sleep((now - datetime.now(UTC)).total_seconds())
-        cpu_s, scrapes = cpu_seconds(service), []
+        cpu_s, before, scrapes = cpu_seconds(service), site.cache.info()["total_net_input_bytes"], []
         with ThreadPoolExecutor(1) as scraper:
             for at, tank_id, value in readings:
                 time.sleep(max((at - datetime.now(UTC)).total_seconds(), 0))
@@ -131,15 +130,16 @@ def live(fleet, tanks=10_000):
         share, peak_mb = (cpu_seconds(service) - cpu_s) / 60 / LIVE_MINUTES, memory_mb(service, "VmHWM")
         site.settle()
         redis = site.cache.info()
+        taken_mb = (redis["total_net_input_bytes"] - before) / 1e6
         with site.kafka.connect(Consumer, CONSUMING) as consumer:
             topics = OUTPUTS["forecast"], OUTPUTS["alert"]
             consumer.assign([TopicPartition(topic, number, 0) for topic in topics for number in range(PARTITIONS)])
-            due = [(one.timestamp()[1] / 1000, json.loads(one.value())["time"]) for one in consumer.consume(10**5, 5)]
-    delays = [at_s - time_s for at_s, text in due if (time_s := datetime.fromisoformat(text).timestamp()) > now.timestamp()]
+            sent = [(one.timestamp()[1] / 1000, parse_output(one.value()).time) for one in consumer.consume(10**5, 5)]
+    delays = [sent_s - due.timestamp() for sent_s, due in sent if due > now]
     print(
         f"{tanks:,} tanks live: {len(delays):,} forecasts and alerts, median {np.median(delays):.2f} s, 99th percentile"
         f" {np.percentile(delays, 99):.2f} s. {share:.0%} of a core, {peak_mb:,.0f} MB at most. Redis holds"
-        f" {redis['used_memory'] / 1e6:,.0f} MB, and takes {redis['instantaneous_input_kbps'] / 1000:.0f} MB/s"
+        f" {redis['used_memory'] / 1e6:,.0f} MB, and takes {taken_mb / 60 / LIVE_MINUTES:.0f} MB/s"
     )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from fermtwin.control.kinetics import Kinetics
 from fermtwin.control.mpc import TANK_LAG_H
-from fermtwin.twin.grid import SLOT_H
 from fermtwin.twin.outputs import PlanPoint
 from fermtwin.twin.units import Array
 

@@ -1,14 +1,20 @@
 """Where a batch stands in its recipe's steps."""
 
+import math
+from bisect import bisect_right
 from dataclasses import dataclass, field
-
-import numpy as np
+from functools import lru_cache
 
 from fermtwin.twin.recipe import Recipe, Step
 
 
 def steps_of(recipe: Recipe) -> list[Step]:
-    return recipe.steps or [Step(kind="hold", temp_c=recipe.temp_c)]
+    return recipe.steps or _only_holding(recipe.temp_c)
+
+
+@lru_cache(maxsize=256)
+def _only_holding(temp_c: float) -> list[Step]:
+    return [Step(kind="hold", temp_c=temp_c)]
 
 
 @dataclass
@@ -35,7 +41,7 @@ class Cursor:
         steps, before = steps_of(recipe), len(self.began_h)
         while len(self.began_h) < len(steps):
             step, began_h = self.step(recipe), self.began_h[-1]
-            earliest_h, latest_h = began_h + (step.hours or 0), began_h + (step.timeout_hours or np.inf)
+            earliest_h, latest_h = began_h + (step.hours or 0), began_h + (step.timeout_hours or math.inf)
             reached = attenuation_percent >= (step.attenuation_percent or 0) and (stable or not step.stable_hours)
             met = hours >= earliest_h and reached
             if not (met or hours >= latest_h):
@@ -52,7 +58,7 @@ class Cursor:
     def target_c(self, recipe: Recipe, hours: float) -> float:
         """The recipe's own temperature at an hour up to now."""
         steps = steps_of(recipe)
-        index = min(max(int(np.searchsorted(self.began_h, hours, "right")) - 1, 0), len(steps) - 1)
+        index = min(max(bisect_right(self.began_h, hours) - 1, 0), len(steps) - 1)
         step, from_c = steps[index], steps[index - 1].temp_c if index else recipe.temp_c
         if step.kind != "ramp" or step.hours is None:
             return step.temp_c

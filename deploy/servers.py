@@ -35,7 +35,7 @@ class Server:
 
     def __init__(self, folder: Path, port: int, command: Sequence[str | Path]) -> None:
         if not shutil.which(command[0]):
-            raise SystemExit(f"{command[0]} is not installed: see docs/operations.md")
+            raise SystemExit(f"{command[0]} is not installed: see docs/service.md")
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.port, self._command = folder, port, command
 

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 
 from pythonjsonlogger.json import JsonFormatter
 
@@ -33,6 +34,7 @@ def run_service(settings: Settings, models: Models, own_clock: bool) -> None:
     # The collector would otherwise walk the libraries and every tank several times a minute, and stall each time.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+    sys.setswitchinterval(0.0005)  # or during a scrape, each tensor operation waits 5 ms to get the interpreter back
     _log_as_json()
     asyncio.run(run())
 

@@ -54,7 +54,7 @@ def frozen(grid: Array) -> Mask:
         start, end = changes[run], changes[run + 1]
         before = slice(max(start - 9, 0), start)  # the run's own first slot may be part live
         hours = slots[before] * SLOT_H
-        if len(hours) < 6 or hours[-1] - hours[0] > 12:
+        if len(hours) < 6 or hours[-1] - hours[0] > 12 or values[start - len(hours), PLATO] <= values[start - 1, PLATO]:
             continue
         plato, temp_c = values[before].T
         middle = len(hours) // 2

@@ -20,7 +20,8 @@ from fermtwin.twin.events import InputsLost
 from fermtwin.twin.stored import STATE_VERSION
 
 # Between checkpoints: with news, with none (Redis may have been emptied), and under a backlog.
-SOON_SECONDS, IDLE_SECONDS, BEHIND_SECONDS = 0.5, 5.0, 60.0
+SOON_SECONDS, IDLE_SECONDS, BEHIND_SECONDS = 0.5, 5.0, 120.0
+SECONDS_PER_TANK = 0.01  # in a large partition, so that a reading and its tick mostly share one
 # Between snapshots. A rebuild replays no more inputs than this.
 SNAPSHOT_INPUTS, SNAPSHOT_INPUTS_PER_TANK = 3_000, 500
 
@@ -70,6 +71,7 @@ class Keeper:
 
     def is_due(self, partition: Partition, behind: bool) -> bool:
         wait_s = BEHIND_SECONDS if behind else IDLE_SECONDS if partition.position == self._tried else SOON_SECONDS
+        wait_s = max(wait_s, min(SECONDS_PER_TANK * partition.cellar.tank_count, 2 * IDLE_SECONDS))
         return time.monotonic() >= self._tried_at + wait_s
 
     def save(self, partition: Partition, behind: bool) -> None:

@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
@@ -85,11 +85,11 @@ class Log:
             raise KafkaException(mark.error)
         return Position.parse(mark.metadata) if mark.metadata else Position()
 
-    def mark_published(self, positions: Mapping[int, Position]) -> None:
-        marks = [TopicPartition(INPUTS, number, at.offset, str(at)) for number, at in positions.items()]
-        for mark in self._consumer.commit(offsets=marks, asynchronous=False):
-            if mark.error:
-                raise KafkaException(mark.error)
+    def mark_published(self, number: int, position: Position) -> None:
+        marks = [TopicPartition(INPUTS, number, position.offset, str(position))]
+        [mark] = self._consumer.commit(offsets=marks, asynchronous=False)
+        if mark.error:
+            raise KafkaException(mark.error)
 
 
 @contextmanager

@@ -1,26 +1,27 @@
 """Prometheus metrics. Tanks' gauges are read from their state at each scrape, so a restart loses none."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from threading import Lock
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 
 from fermtwin.control.status import TankStatus
 from fermtwin.services.stream.topics import OUTPUTS
 from fermtwin.twin.outputs import Output
 
-_TANK_GAUGES = {
-    "hours": "Hours since the pitch",
-    "plato": "Latest gravity, apparent °P",
-    "temp_c": "Latest temperature, °C",
-    "ph": "Latest pH",
-    "reading_timestamp_seconds": "When the tank was last measured",
-    "forecast_12h_plato": "Median gravity forecast for 12 h ahead",
-    "finish_hours": "Median forecast of the finish, in hours since the pitch",
+_GAUGES = {
+    "ready": "1 while this worker serves its tanks in full",
+    "lag_messages": "Inputs not yet processed",
+    "alert_active": "Standing alerts",
+    "tank_hours": "Hours since the pitch",
+    "tank_plato": "Latest gravity, apparent °P",
+    "tank_temp_c": "Latest temperature, °C",
+    "tank_ph": "Latest pH",
+    "tank_reading_timestamp_seconds": "When the tank was last measured",
+    "tank_forecast_12h_plato": "Median gravity forecast for 12 h ahead",
+    "tank_finish_hours": "Median forecast of the finish, in hours since the pitch",
 }
 
 
@@ -31,10 +32,9 @@ class Sight(NamedTuple):
     tanks: Sequence[TankStatus] = ()
 
 
-class Metrics(Collector):
+class Metrics:
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
-        self._scrape, self._gauges = Lock(), list[GaugeMetricFamily]()
         self.inputs = Counter("fermtwin_inputs", "Messages taken from the inputs topic", registry=registry)
         self._outputs = Counter("fermtwin_outputs", "Outputs published", ["type"], registry=registry)
         self._rejected = Counter("fermtwin_rejected", "Inputs rejected", registry=registry)
@@ -42,7 +42,6 @@ class Metrics(Collector):
         for kind in OUTPUTS:
             self._outputs.labels(kind)
         ProcessCollector(registry=registry)
-        registry.register(self)
 
     def count(self, outputs: Iterable[Output]) -> None:
         for output in outputs:
@@ -50,32 +49,23 @@ class Metrics(Collector):
             self._rejected.inc(output.type == "rejected")
 
     def render(self, sights: Sequence[Sight], lags: Mapping[int, int], ready: bool) -> bytes:
-        lag = GaugeMetricFamily("fermtwin_lag_messages", "Inputs not yet processed", labels=["partition"])
-        for number, count in lags.items():
-            lag.add_metric([str(number)], count)
-        readiness = GaugeMetricFamily("fermtwin_ready", "1 while this worker serves its tanks in full", ready)
-        with self._scrape:
-            self._gauges = [readiness, lag, *_tank_gauges(sights)]
-            return generate_latest(self._registry)
-
-    def collect(self) -> Iterable[GaugeMetricFamily]:
-        return self._gauges
-
-
-def _tank_gauges(sights: Sequence[Sight]) -> Iterator[GaugeMetricFamily]:
-    gauges = {
-        name: GaugeMetricFamily(f"fermtwin_tank_{name}", meaning, labels=["tank_id"])
-        for name, meaning in _TANK_GAUGES.items()
-    }
-    alerts = GaugeMetricFamily("fermtwin_alert_active", "Standing alerts", labels=["tank_id", "kind", "severity"])
-    for now, tanks in sights:
-        for tank in tanks:
-            for name, value in _values(tank, now or tank.pitched).items():
-                if value is not None:
-                    gauges[name].add_metric([tank.tank_id], value)
-            for kind, severity in tank.alerts.items():
-                alerts.add_metric([tank.tank_id, kind, severity], 1)
-    yield from (*gauges.values(), alerts)
+        """Gauges are written as text here: for 10,000 tanks the client library takes seconds, and stalls the worker."""
+        samples: dict[str, list[str]] = {name: [] for name in _GAUGES}
+        samples["ready"].append(f" {ready:d}")
+        samples["lag_messages"] += [f'{{partition="{number}"}} {count}' for number, count in lags.items()]
+        for now, tanks in sights:
+            for tank in tanks:
+                label = "tank_id=" + json.dumps(tank.tank_id, ensure_ascii=False)  # escapes as Prometheus does
+                for name, value in _values(tank, now or tank.pitched).items():
+                    if value is not None:
+                        samples[f"tank_{name}"].append(f"{{{label}}} {value}")
+                for kind, severity in tank.alerts.items():
+                    samples["alert_active"].append(f'{{{label},kind="{kind}",severity="{severity}"}} 1')
+        lines = []
+        for name, meaning in _GAUGES.items():
+            lines += [f"# HELP fermtwin_{name} {meaning}\n# TYPE fermtwin_{name} gauge\n"]
+            lines += [f"fermtwin_{name}{sample}\n" for sample in samples[name]]
+        return generate_latest(self._registry) + "".join(lines).encode()
 
 
 def _values(tank: TankStatus, now: datetime) -> dict[str, float | None]:

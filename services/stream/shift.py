@@ -33,7 +33,7 @@ from fermtwin.twin.outputs import Output, Setpoint
 from fermtwin.twin.units import Units
 
 SLICE_MESSAGES = 2_000  # a partition's turn
-ASK_ENDS_SECONDS = 1.0
+ASK_ENDS_SECONDS, BRIEF_SECONDS = 1.0, 0.02
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ class Shift:
             self._store.keep(post.models)
         self.seats: dict[int, Seat] = {}
         self._asked_at = 0.0
+        self._has_saved = False  # at length, in this round: the others wait, so that long saves do not add up
 
     def round(self, halt: threading.Event) -> bool:
         """Gives each partition a turn. Returns whether more is waiting."""
@@ -84,6 +85,7 @@ class Shift:
             outages.forget(f"partition {number}")
             self.release(number)
         self._ask_ends()
+        self._has_saved = False
         for number in sorted(assigned or ()):
             if halt.is_set() or self._post.inbox.assigned is not assigned:
                 break
@@ -103,7 +105,7 @@ class Shift:
 
     def release(self, number: int) -> None:
         if seat := self.seats.pop(number, None):
-            seat.keeper.save(seat.partition, seat.behind)
+            self._save(seat)
 
     def _ask_ends(self) -> None:
         """Faust says nothing of what came before it joined, or while it was cut off."""
@@ -127,16 +129,26 @@ class Shift:
     def _turn(self, seat: Seat) -> None:
         post, partition, began = self._post, seat.partition, time.monotonic()
         if messages := self._next(seat):
-            self._publish(partition.work(messages))
-            if partition.position.offset > partition.published:
-                self._log.mark_published({partition.number: partition.position})
+            if outputs := partition.work(messages):
+                self._publish(outputs)
+                self._mark(partition)
             post.metrics.inputs.inc(len(messages))
             post.metrics.seconds.observe(time.monotonic() - began)
         seat.done = partition.position.offset
         self._write_inputs(seat)
-        if seat.keeper.is_due(partition, seat.behind):
-            seat.keeper.save(partition, seat.behind)
-            seat.sight = Sight(partition.cellar.now, partition.cellar.statuses())
+        if not self._has_saved and seat.keeper.is_due(partition, seat.behind):
+            self._save(seat)
+            self._has_saved = time.monotonic() > began + BRIEF_SECONDS
+
+    def _mark(self, partition: Partition) -> None:
+        if partition.position.offset > partition.published:
+            self._log.mark_published(partition.number, partition.position)
+            partition.published = partition.position.offset
+
+    def _save(self, seat: Seat) -> None:
+        self._mark(seat.partition)
+        seat.keeper.save(seat.partition, seat.behind)
+        seat.sight = Sight(seat.partition.cellar.now, seat.partition.cellar.statuses())
 
     def _next(self, seat: Seat) -> list[Message]:
         number, offset, inbox = seat.partition.number, seat.partition.position.offset, self._post.inbox
@@ -170,5 +182,5 @@ class Shift:
                 event = SettingsChanged(time=datetime.now(UTC), units=post.units, models=post.models.names)
                 self._writer.send_input(event, number)
             seat.settled = True
-        if post.own_clock and (tick := seat.ticker.due(cellar.awaited())):
+        if post.own_clock and (tick := seat.ticker.due(cellar.awaited)):
             self._writer.send_input(tick, number)

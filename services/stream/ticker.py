@@ -1,6 +1,7 @@
 """The wall clock enters the log here, which is how silence can raise an alarm."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from fermtwin.twin.events import Tick
@@ -16,10 +17,11 @@ class Ticker:
     def __init__(self) -> None:
         self._last, self._last_at = datetime.min.replace(tzinfo=UTC), -SLOWEST_SECONDS
 
-    def due(self, awaited: list[datetime]) -> Tick | None:
+    def due(self, awaited: Callable[[], list[datetime]]) -> Tick | None:
         now, since_s = datetime.now(UTC) - GRACE, time.monotonic() - self._last_at
-        wanted = any(self._last < moment <= now for moment in awaited)
-        if since_s < (FASTEST_SECONDS if wanted else SLOWEST_SECONDS):
+        if since_s < FASTEST_SECONDS:
+            return None
+        if since_s < SLOWEST_SECONDS and not any(self._last < moment <= now for moment in awaited()):
             return None
         self._last, self._last_at = now, time.monotonic()
         return Tick(time=now)

@@ -14,7 +14,7 @@ from fermtwin.services.stream.log import opened_log
 from fermtwin.services.stream.shift import Post, Seat, Shift
 
 KAFKA, GROUP = "Kafka", "The consumer group"
-GATHER_SECONDS, IDLE_SECONDS = 0.02, 0.1
+GATHER_SECONDS, IDLE_SECONDS = 0.05, 0.1
 HUNG_SECONDS = 600
 
 log = logging.getLogger(__name__)

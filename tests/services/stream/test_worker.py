@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from fakeredis import FakeRedis, FakeServer
+from prometheus_client.parser import text_string_to_metric_families
 
 from fermtwin.control import Cellar
 from fermtwin.services.stream.agent import Inbox
@@ -11,11 +12,12 @@ from fermtwin.services.stream.checkpoints import Checkpoints
 from fermtwin.services.stream.clients import writing
 from fermtwin.services.stream.embedded import drive, embedded_kafka, embedded_worker
 from fermtwin.services.stream.log import Message, Position, opened_log
+from fermtwin.services.stream.metrics import Metrics, Sight
 from fermtwin.services.stream.partition import Partition
 from fermtwin.services.stream.topics import INPUTS, partition_of
 from fermtwin.twin.events import to_json
 from fermtwin.twin.models import Models
-from helpers import TANK, in_order, only, readings, run, tick
+from helpers import TANK, at, in_order, only, readings, run, tick
 
 READING = {"tank_id": TANK, "time": "2024-05-01T01:00:00Z", "plato": 5}
 BAD = {
@@ -59,6 +61,19 @@ def test_messages_that_faust_drops_are_fetched_and_only_published_ones_are_marke
         assert {one.id: one for one in outputs} == {one.id: one for one in run(events)}
         with opened_log(kafka) as log:
             assert sorted(log.published(number).offset for number in range(4)) == [1, 1, 1, len(events)]
+
+
+def test_a_tanks_name_stays_one_label_and_an_old_value_is_left_out():
+    name, cellar = 'FV "1"} 7 \\ é', Cellar()
+    cellar.process(readings(2, tank_id=name))
+
+    def levels(hours):
+        text = Metrics().render([Sight(at(hours), cellar.statuses())], {0: 0}, ready=True).decode()
+        samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+        return {sample.name: sample.value for sample in samples if sample.labels == {"tank_id": name}}
+
+    assert 11.8 < levels(3)["fermtwin_tank_plato"] < 12
+    assert levels(51) == {"fermtwin_tank_hours": 51, "fermtwin_tank_reading_timestamp_seconds": at(2).timestamp()}
 
 
 def test_the_inbox_gives_an_unbroken_run_whatever_faust_repeats_or_drops():
