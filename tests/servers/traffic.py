@@ -61,6 +61,7 @@ def live(kafka):
 
 def check(site, said):
     """Beside the comparison: that the test had something of every kind to lose."""
+    site.write([Tick(time=datetime.now(UTC))])  # or the last event might still be waiting for the clock
     outputs, tanks = site.check()
     armed = SENSED[: len(said) + 1]
     assert {tanks[tank_id]["supervisor"]["mode"] for tank_id in armed} == {"automatic"}

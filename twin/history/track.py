@@ -36,7 +36,7 @@ class Track:
 
     def add(self, slot: int, hours: float, value: float) -> None:
         times = self.hours
-        if times and slot * SLOT_H < times[-1] == self.last_h < hours:  # the usual case: the next of an open slot
+        if times and slot * SLOT_H < times[-1] < hours and times[-1] == self.last_h:  # the usual case
             times.append(hours)
             self.values.append(value)
             start = bisect_right(times, slot * SLOT_H) if slot > 0 else 0
