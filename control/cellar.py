@@ -138,7 +138,7 @@ class Cellar:
     def _miss_inputs(self, event: InputsLost) -> list[Output]:
         """What is lost may have been a person's "off", so nothing is commanded until someone says so again."""
         outputs: list[Output] = [*self._losses.hear(event)]
-        for tank_id, tank in sorted(self._tanks.items()) if outputs and not event.accepted else ():
+        for tank_id, tank in sorted(self._tanks.items()) if not event.accepted else ():
             if tank.batch and tank.supervisor.guard:
                 outputs += tank.supervisor.give_up(tank.batch, "Some inputs have been lost")
                 self._settle(tank_id, changed=True)

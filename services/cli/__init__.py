@@ -25,6 +25,7 @@ for command in (
     cellar.watch,
     cellar.accept_clock,
     cellar.accept_loss,
+    cellar.restored,
     simulation.simulate,
     models.train,
     wine.tune,

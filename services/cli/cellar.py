@@ -1,4 +1,4 @@
-"""`serve`, `watch` and `accept-…`: the commands of a real installation."""
+"""The commands of a real installation: `serve`, `watch`, and what people say of its clock and its log."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -52,6 +52,12 @@ def accept_clock() -> None:
 def accept_loss() -> None:
     """Clear an `inputs_lost` alert, once every running batch has been checked."""
     _tell_every_partition(InputsLost(time=datetime.now(UTC), accepted=True))
+
+
+def restored() -> None:
+    """Say that Kafka has gone back to a backup, before any worker starts. Commands stop until modes are set again."""
+    now = datetime.now(UTC)
+    _tell_every_partition(InputsLost(time=now, cause=f"Kafka was restored from a backup at {now:%Y-%m-%d %H:%M} UTC"))
 
 
 def _tell_every_partition(event: Input) -> None:

@@ -25,8 +25,8 @@ def redis_of(settings: Settings) -> Redis:
     options = {"socket_connect_timeout": 2, "socket_timeout": 10, "retry": Retry(NoBackoff(), 1)}
     try:
         return Redis.from_url(settings.redis.get_secret_value(), **options)
-    except ValueError as error:
-        raise InputError(f"FERMTWIN_REDIS: {error}") from None
+    except ValueError:  # whose words may hold the password
+        raise InputError("FERMTWIN_REDIS must be redis[s]://[:PASSWORD@]HOST:PORT, with a / in it as %2F") from None
 
 
 class Checkpoints:

@@ -20,6 +20,7 @@ class _Outage:
     cause: str
     wait_s: float
     retry_at: float
+    began_at: float
 
 
 class Outages:
@@ -35,12 +36,16 @@ class Outages:
         outage = self._standing.get(what)
         return max(outage.retry_at - time.monotonic(), 0) if outage else 0
 
+    def lasted_s(self, what: str) -> float:
+        outage = self._standing.get(what)
+        return time.monotonic() - outage.began_at if outage else 0
+
     def failed(self, what: str, error: BaseException) -> None:
         foreseen = isinstance(error, FermtwinError | RedisError)
         cause = str(error) if isinstance(error, FermtwinError) else f"cannot use {what}: {error or repr(error)}"
-        before = self._standing.get(what)
+        before, now = self._standing.get(what), time.monotonic()
         wait_s = min(2 * before.wait_s, LONGEST_WAIT_SECONDS) if before else FIRST_WAIT_SECONDS
-        self._standing[what] = _Outage(cause, wait_s, time.monotonic() + wait_s)
+        self._standing[what] = _Outage(cause, wait_s, now + wait_s, before.began_at if before else now)
         if before is None:
             log.error("%s. Retrying", cause.rstrip("."), extra={"part": what}, exc_info=None if foreseen else error)
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
+from confluent_kafka import KafkaException
 from redis import RedisError
 
 from fermtwin.control import Cellar
@@ -36,16 +37,17 @@ class Keeper:
         self._saved: Position | None = None  # what Redis held when this last wrote to it or read from it
         self._tried, self._tried_at = Position(), 0.0
         self._snapshot_offset: float = 0
+        self.doubted_below = 0  # the offset at which the log learns of its latest gap
 
     def open(self, restore: Callable[[States], Cellar]) -> Partition:
         """From the latest state that belongs to this log, and can be read."""
-        published, foreign = self._inputs.published(self._number), False
-        if not self._inputs.holds(self._number, published):
-            published, foreign = Position(), True
+        foreign = []
+        if not self._inputs.holds(self._number, published := self._inputs.published(self._number)):
+            foreign, published = [published], Position()
         source, position, cellar = "the first input", Position(), restore({})
         for name, at, load in sorted(self._saves(), key=lambda save: -save[1].offset):
             if not self._inputs.holds(self._number, at):
-                foreign = True
+                foreign.append(at)
                 continue
             try:
                 source, position, cellar = name, at, restore(load())
@@ -53,7 +55,7 @@ class Keeper:
             except (ValueError, KeyError) as error:
                 log.warning("The state in %s cannot be read: %.200s", name, error, extra={"partition": self._number})
         if foreign:
-            self.report_loss("Kafka no longer has inputs that it had, as after a restore from a backup")
+            self._report_restore(max(foreign))
         if source == "Redis":
             self._saved = position
         if position.offset < self._snapshot_offset:  # the snapshot was of no use
@@ -67,7 +69,7 @@ class Keeper:
         event = InputsLost(time=datetime.now(UTC), cause=f"Partition {self._number}: {cause}")
         self._writer.send_input(event, self._number)
         self._writer.flush()
-        self._snapshot_offset = -math.inf
+        self._snapshot_offset, self.doubted_below = -math.inf, self._writer.ends[self._number]
 
     def is_due(self, partition: Partition, behind: bool) -> bool:
         wait_s = BEHIND_SECONDS if behind else IDLE_SECONDS if partition.position == self._tried else SOON_SECONDS
@@ -81,15 +83,27 @@ class Keeper:
         if not self._outages.wait_s("Redis"):
             with self._outages.attempt("Redis", RedisError):
                 since, self._saved = self._saved, None
-                if since is None and not self._inputs.holds(self._number, self._checkpoints.position(self._number)):
-                    self._checkpoints.clear(self._number)  # another log's, which might stay ahead for ever
+                if since is None:
+                    self._drop_foreign()
                 if self._checkpoints.save(self._number, position, since, cellar.checkpoint(), cellar.snapshot):
                     self._saved = position
         every = max(SNAPSHOT_INPUTS, SNAPSHOT_INPUTS_PER_TANK * cellar.tank_count)
-        if position.offset >= self._snapshot_offset + every and not behind:
-            lines = (b"%s\t%s" % (name.encode(), state) for name, state in cellar.snapshot().items())
-            self._shelf.put(f"{STATE_VERSION}:{position}", b"\n".join(lines))
-            self._snapshot_offset = position.offset
+        if position.offset >= self._snapshot_offset + every and not behind and not self._outages.wait_s("snapshots"):
+            self._writer.flush()
+            with self._outages.attempt("snapshots", KafkaException):  # tanks can do without them
+                lines = (b"%s\t%s" % (name.encode(), state) for name, state in cellar.snapshot().items())
+                self._shelf.put(f"{STATE_VERSION}:{position}", b"\n".join(lines))
+                self._snapshot_offset = position.offset
+
+    def _drop_foreign(self) -> None:
+        """Another log's checkpoint might stay ahead for ever. Redis may have been away when the partition opened."""
+        if not self._inputs.holds(self._number, stored := self._checkpoints.position(self._number)):
+            if not self.doubted_below:
+                self._report_restore(stored)
+            self._checkpoints.clear(self._number)
+
+    def _report_restore(self, known: Position) -> None:
+        self.report_loss(f"Kafka no longer has input {known.offset - 1:,} as it was, as after a restore from a backup")
 
     def _saves(self) -> Iterator[tuple[str, Position, Callable[[], States]]]:
         if not self._outages.wait_s("Redis"):

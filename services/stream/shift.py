@@ -128,9 +128,9 @@ class Shift:
 
     def _turn(self, seat: Seat) -> None:
         post, partition, began = self._post, seat.partition, time.monotonic()
-        if messages := self._next(seat):
+        if messages := self._next(seat) if self._may_read(seat) else []:
             if outputs := partition.work(messages):
-                self._publish(outputs)
+                self._publish(outputs, commands=post.own_clock and messages[0].offset >= seat.keeper.doubted_below)
                 self._mark(partition)
             post.metrics.inputs.inc(len(messages))
             post.metrics.seconds.observe(time.monotonic() - began)
@@ -139,6 +139,12 @@ class Shift:
         if not self._has_saved and seat.keeper.is_due(partition, seat.behind):
             self._save(seat)
             self._has_saved = time.monotonic() > began + BRIEF_SECONDS
+
+    def _may_read(self, seat: Seat) -> bool:
+        """Backlogs are taken one by one, since after an outage all of one waits in memory for the tick at its end."""
+        return not seat.behind or seat is min(
+            (one for one in self.seats.values() if one.behind), key=lambda one: one.lag
+        )
 
     def _mark(self, partition: Partition) -> None:
         if partition.position.offset > partition.published:
@@ -162,13 +168,13 @@ class Shift:
             seat.end = offset  # the rest is a transaction's marker
         return messages
 
-    def _publish(self, outputs: Sequence[Output]) -> None:
-        # A command made from old input, or on a clock that is not the wall's, must never reach a plant.
-        now, own_clock = datetime.now(UTC), self._post.own_clock
+    def _publish(self, outputs: Sequence[Output], commands: bool) -> None:
+        """No command from old or doubted input, or on a clock that is not the wall's, may reach a plant."""
+        now = datetime.now(UTC)
         outputs = [
             one
             for one in outputs
-            if not isinstance(one, Setpoint) or (own_clock and one.time - TOLERANCE <= now < one.expires_at)
+            if not isinstance(one, Setpoint) or (commands and one.time - TOLERANCE <= now < one.expires_at)
         ]
         for output in outputs:
             self._writer.send(OUTPUTS[output.type], output.model_dump_json().encode(), (output.tank_id or "").encode())
@@ -177,7 +183,7 @@ class Shift:
 
     def _write_inputs(self, seat: Seat) -> None:
         post, cellar, number = self._post, seat.partition.cellar, seat.partition.number
-        if post.units and not seat.settled and not seat.behind:
+        if post.units and not seat.settled and not seat.lag:
             if cellar.settings != (post.units, post.models.names):
                 event = SettingsChanged(time=datetime.now(UTC), units=post.units, models=post.models.names)
                 self._writer.send_input(event, number)

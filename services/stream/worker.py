@@ -16,6 +16,7 @@ from fermtwin.services.stream.shift import Post, Seat, Shift
 KAFKA, GROUP = "Kafka", "The consumer group"
 GATHER_SECONDS, IDLE_SECONDS = 0.05, 0.1
 HUNG_SECONDS = 600
+STEP_ASIDE_SECONDS = 60  # of failing, after which another worker might do better
 
 log = logging.getLogger(__name__)
 
@@ -66,11 +67,15 @@ class Worker:
         while True:
             while self._shift is None or outages.wait_s(GROUP):  # a shift has made the topics
                 await asyncio.sleep(IDLE_SECONDS)
+            agent = asyncio.create_task(run_agent(self._kafka.settings, self.post.inbox))
             try:
-                await run_agent(self._kafka.settings, self.post.inbox)
-            except Exception as error:
-                if self._shift:
-                    outages.failed(GROUP, error)
+                while not agent.done() and (self._shift or outages.lasted_s(KAFKA) < STEP_ASIDE_SECONDS):
+                    await asyncio.wait([agent], timeout=1)
+            finally:
+                agent.cancel()
+                await asyncio.wait([agent])
+            if not agent.cancelled() and (error := agent.exception()) and self._shift:
+                outages.failed(GROUP, error)
 
     def _work(self, halt: threading.Event) -> None:
         while not halt.wait(self.post.outages.wait_s(KAFKA)):

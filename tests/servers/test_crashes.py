@@ -89,8 +89,7 @@ def test_a_rebalance_under_a_backlog_of_50_000(site):
     assert len(backlog) > 50_000
     with live(site.kafka) as said:
         services = site.serve(), site.serve()
-        wait_for(lambda: all(service.get("/healthz")[0] for service in services))
-        wait_for(lambda: site.published() > 2_000)
+        wait_for(lambda: services[0].partitions() == services[1].partitions() == 6)
         services[1].stop()
         assert site.published() < 50_000
         wait_for(lambda: services[0].partitions() == 12)

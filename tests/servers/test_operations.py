@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import trustme
@@ -12,11 +13,14 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 import servers
 from fermtwin.control import Cellar
+from fermtwin.services.stream.clients import writing
 from fermtwin.services.stream.topics import INPUTS, partition_of
+from fermtwin.twin import ModeSet, Tick
 from fermtwin.twin.forecast.model import Model, shipped_model
 from fermtwin.twin.models import Models
 from helpers import TANK, alerts, only, readings, tick, unadvised
 from installation import wait_for
+from traffic import history
 
 HOME = partition_of(TANK, 12)
 
@@ -81,6 +85,7 @@ def test_tls_and_logins_for_kafka_and_redis(install, tmp_path):
         "Authentication failed": {"kafka_password": "wr0ng"},
         "certificate verify failed": {"kafka_ca": ""},
         "invalid username-password": {"redis": site.settings["redis"].replace("s3cret", "wr0ng")},
+        "%2F": {"redis": site.settings["redis"].replace("s3cret", "wr0ng/x")},
     }.items():
         [line] = fermtwin(site, "batch", "show", TANK, **wrong).stderr.splitlines()
         assert words in line and "wr0ng" not in line and "s3cret" not in line
@@ -116,6 +121,22 @@ def test_inputs_that_kafka_has_deleted_or_forgotten_raise_an_alert(site):
     wait_for(lambda: len(alerts(site.outputs(), "inputs_lost")) == 2)
     assert "backup" in alerts(site.outputs(), "inputs_lost")[-1].message
     assert only("forecast", site.outputs())[-1].time == tick(11.5).time
+
+
+def test_no_command_comes_from_beyond_a_gap(site):
+    """The ticks that survive are recent enough for a live command, and what is lost is the order to stop."""
+    site.write(events := history())
+    first = site.serve("--external-clock").ready()
+    site.settle()
+    first.stop()
+    now, home = datetime.now(UTC), partition_of("FV0", 12)
+    with writing(site.kafka) as writer, site.kafka.connect(AdminClient) as admin:
+        writer.write([ModeSet(tank_id="FV0", time=now, mode="off")])
+        next(iter(admin.delete_records([TopicPartition(INPUTS, home, writer.ends[home])]).values())).result()
+        writer.write([Tick(time=max(now, events[-1].time))])
+    site.serve().ready()
+    wait_for(lambda: alerts(site.outputs(), "control_fault"))
+    assert alerts(site.outputs(), "inputs_lost") and not only("setpoint", site.outputs())
 
 
 def test_a_rebuild_starts_from_a_snapshot_and_follows_a_change_of_model(site):
