@@ -9,18 +9,20 @@ from pydantic import TypeAdapter
 from fermtwin.control.clock import Clock
 from fermtwin.control.lockstep import Round, run_together
 from fermtwin.control.losses import Losses
+from fermtwin.control.notices import Notice, Noticeboard
 from fermtwin.control.status import TankStatus
 from fermtwin.control.tank import AT_ONCE, Setting, Tank
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import Input, InputsLost, ModelNames, SettingsChanged, TankInput, Tick, to_json
+from fermtwin.twin.events import Delivery, Input, InputsLost, ModelNames, SettingsChanged, TankInput, Tick, to_json
 from fermtwin.twin.models import Models
 from fermtwin.twin.outputs import Forecast, Output, PlanPoint, Rejected
 from fermtwin.twin.units import Units
 
 MAX_TANKS = 10_000
-_TANK_PREFIX = "tank:"
+TANK_PREFIX = "tank:"
 _TANK, _CLOCK, _HOURS = TypeAdapter(Tank), TypeAdapter(Clock), TypeAdapter(dict[str, float])
 _SETTINGS, _LOSSES = TypeAdapter(tuple[Units, ModelNames | None]), TypeAdapter(Losses)
+_BOARD = TypeAdapter(Noticeboard)
 
 FindModels = Callable[[ModelNames], Models]
 
@@ -35,7 +37,7 @@ class Cellar:
         self._given, self._find_models = models or Models(), find_models
         self._setting = Setting(self._given, Units())
         self._named: ModelNames | None = None
-        self._clock, self._losses = Clock(), Losses()
+        self._clock, self._losses, self._board = Clock(), Losses(), Noticeboard()
         self._tanks: dict[str, Tank] = {}
         self._wakes: dict[str, datetime] = {}  # when each tank that needs the clock next does
         self._changed: set[str] = set()
@@ -67,16 +69,19 @@ class Cellar:
                 outputs, plan = [*outputs, *self._play(plan), *self._change(event)], Round()
             elif isinstance(event, InputsLost):
                 outputs, plan = [*outputs, *self._play(plan), *self._miss_inputs(event)], Round()
+            elif isinstance(event, Delivery):
+                outputs, plan = outputs + self._play(plan), Round()
+                self._note_delivery(event)
             elif not isinstance(event, Tick):
                 self._queue(event, plan)
             elif self._clock.jumps(event):
                 outputs, plan = outputs + self._play(plan), Round()
                 self._wakes = dict.fromkeys(self._wakes, AT_ONCE)
-                plan.say(self._clock.tick(event))
+                plan.say(self._board.hear(self._clock.tick(event)))
                 plan.move(event.time, rewind=event.accepted)
             else:
                 believed = self._clock.believes(event)
-                plan.say(self._clock.tick(event))
+                plan.say(self._board.hear(self._clock.tick(event)))
                 if believed and self._clock.now:
                     plan.move(self._clock.now)
         return outputs + self._play(plan)
@@ -93,11 +98,20 @@ class Cellar:
         waiting = (self._tanks[tank_id].waiting for tank_id, wake in self._wakes.items() if wake is AT_ONCE)
         return [event.time for events in waiting for event in events]
 
+    def tank(self, tank_id: str) -> Tank | None:
+        return self._tanks.get(tank_id)
+
+    def status(self, tank_id: str) -> TankStatus:
+        if tank_id not in self._statuses:
+            self._statuses[tank_id] = TankStatus.of(tank_id, self._tanks[tank_id])
+        return self._statuses[tank_id]
+
     def statuses(self) -> list[TankStatus]:
-        for tank_id in self._tanks.keys() - self._statuses.keys():
-            if batch := self._tanks[tank_id].batch:
-                self._statuses[tank_id] = TankStatus.of(batch)
-        return [self._statuses[tank_id] for tank_id in sorted(self._statuses)]
+        return [self.status(tank_id) for tank_id in sorted(self._tanks)]
+
+    def notices(self) -> list[Notice]:
+        """The standing alerts that are about no one tank."""
+        return list(self._board.notices.values())
 
     def checkpoint(self) -> dict[str, bytes]:
         """What has changed since the last checkpoint. Laid over one another, checkpoints give a snapshot."""
@@ -116,9 +130,10 @@ class Cellar:
         cellar._use(*_SETTINGS.validate_json(saved.get("settings", b"[{}, null]")))
         cellar._clock = _CLOCK.validate_json(saved.get("clock", b"{}"))
         cellar._losses = _LOSSES.validate_json(saved.get("losses", b"{}"))
+        cellar._board = _BOARD.validate_json(saved.get("board", b"{}"))
         for key, state in saved.items():
-            if key.startswith(_TANK_PREFIX):
-                cellar._tanks[key.removeprefix(_TANK_PREFIX)] = _TANK.validate_json(state)
+            if key.startswith(TANK_PREFIX):
+                cellar._tanks[key.removeprefix(TANK_PREFIX)] = _TANK.validate_json(state)
         for tank_id, now_h in _HOURS.validate_json(saved.get("hours", b"{}")).items():
             if batch := cellar._tanks[tank_id].batch:
                 batch.now_h = now_h
@@ -128,21 +143,30 @@ class Cellar:
     def _dump(self, tank_ids: Iterable[str]) -> dict[str, bytes]:
         # Most ticks change nothing in a tank but its hour, which is kept apart to save writing the tank again.
         hours = {tank_id: batch.now_h for tank_id in self._wakes if (batch := self._tanks[tank_id].batch)}
-        return {_TANK_PREFIX + tank_id: _TANK.dump_json(self._tanks[tank_id]) for tank_id in tank_ids} | {
+        return {TANK_PREFIX + tank_id: _TANK.dump_json(self._tanks[tank_id]) for tank_id in tank_ids} | {
             "settings": _SETTINGS.dump_json(self.settings),
             "clock": _CLOCK.dump_json(self._clock),
             "losses": _LOSSES.dump_json(self._losses),
+            "board": _BOARD.dump_json(self._board),
             "hours": _HOURS.dump_json(hours),
         }
 
     def _miss_inputs(self, event: InputsLost) -> list[Output]:
         """What is lost may have been a person's "off", so nothing is commanded until someone says so again."""
-        outputs: list[Output] = [*self._losses.hear(event)]
+        outputs: list[Output] = [*self._board.hear(self._losses.hear(event))]
         for tank_id, tank in sorted(self._tanks.items()) if not event.accepted else ():
             if tank.batch and tank.supervisor.guard:
-                outputs += tank.supervisor.give_up(tank.batch, "Some inputs have been lost")
+                outputs += (alerts := tank.supervisor.give_up(tank.batch, "Some inputs have been lost"))
+                tank.diary.hear(alerts, tank.batch)
                 self._settle(tank_id, changed=True)
         return outputs
+
+    def _note_delivery(self, event: Delivery) -> None:
+        if event.tank_id is None:
+            self._board.deliver(event)
+        elif event.tank_id in self._tanks:
+            self._tanks[event.tank_id].diary.board.deliver(event)
+            self._settle(event.tank_id, changed=True)
 
     def _change(self, event: SettingsChanged) -> list[Output]:
         try:

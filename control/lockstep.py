@@ -79,6 +79,7 @@ class Round:
             log.exception("Tank %s is set aside", tank_id)
             outputs = tank.set_aside(tank_id, tank.batch or batch, now, error)
         if outputs:
+            tank.diary.hear(outputs, tank.batch)
             self._placed.append((position, tank_id, outputs))
         return bool(outputs)
 

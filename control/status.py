@@ -1,16 +1,19 @@
-"""A running tank at a glance. It holds no age, so it stays true until the tank next changes."""
+"""A tank at a glance. It holds no age, so it stays true until the tank next changes."""
 
-import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
+from fermtwin.control.notices import Notice
+from fermtwin.control.steps import Cursor
+from fermtwin.control.supervisor import Supervisor
+from fermtwin.control.tank import Tank
 from fermtwin.twin.batch_twin import BatchTwin
+from fermtwin.twin.events import Mode
 from fermtwin.twin.grid import CHANNELS
-from fermtwin.twin.outputs import AlertKind, Severity
+from fermtwin.twin.recipe import Recipe
 
 CURRENT = timedelta(hours=48)  # an older value is not shown as the tank's
-SHOWN = ("plato", "temp_c", "ph")
 
 
 class Level(NamedTuple):
@@ -18,37 +21,90 @@ class Level(NamedTuple):
     time: datetime
 
 
+class Span(NamedTuple):
+    """The 5th, 50th and 95th percentiles of a time."""
+
+    low: datetime
+    median: datetime
+    high: datetime
+
+
 @dataclass(frozen=True)
-class TankStatus:
-    tank_id: str
+class BatchStatus:
     batch_id: str
+    beer: str | None  # its brand, or else its style
     pitched: datetime
     levels: dict[str, Level]
     read_at: datetime | None
     forecast_12h_plato: float | None
-    finish_hours: float | None
-    alerts: dict[AlertKind, Severity]
+    finish: Span | None
+    free: Span | None  # once the recipe's steps are over too
+    mode: Mode
+    commanding: bool
+    asks_until: datetime | None  # for a plan or a crash to be approved
 
     @classmethod
-    def of(cls, batch: BatchTwin) -> Self:
-        progress, pitched, last_h = batch.progress(), batch.started.time, batch.history.last_h()
-        levels = {}
-        for name in SHOWN:
-            if (value := progress.latest(channel := CHANNELS.index(name), math.inf)) is not None:
-                at_h = min(progress.hours - float(progress.ages_h(channel)[0]), batch.history.last_h(name) or 0)
-                levels[name] = Level(value, pitched + timedelta(hours=at_h))
-        forecast = batch.forecast
+    def of(cls, batch: BatchTwin, supervisor: Supervisor) -> Self:
+        started, forecast, last_h = batch.started, batch.forecast, batch.history.last_h()
+
+        def at(hours: float) -> datetime:
+            return started.time + timedelta(hours=hours)
+
         finish = forecast.finish_hours if forecast and "stuck" not in batch.book.standing else None
+        finishes_h = (finish.low, finish.median, finish.high) if finish else ()
+        frees_h = [_free_h(started.recipe, supervisor.cursor, finish_h, batch.now_h) for finish_h in finishes_h]
+        waiting = supervisor.open_proposal if supervisor.mode == "approve" and not supervisor.approval else None
         return cls(
-            tank_id=batch.started.tank_id,
-            batch_id=batch.started.batch_id,
-            pitched=pitched,
-            levels=levels,
-            read_at=None if last_h is None else pitched + timedelta(hours=last_h),
+            batch_id=started.batch_id,
+            beer=started.brand or started.style,
+            pitched=started.time,
+            levels={name: Level(value, at(hours)) for name, (value, hours) in _levels(batch).items()},
+            read_at=None if last_h is None else at(last_h),
             forecast_12h_plato=forecast.plato.median[-1] if forecast and forecast.plato else None,
-            finish_hours=finish.median if finish else None,
-            alerts={kind: finding.severity for kind, finding in batch.book.standing.items()},
+            finish=Span(*map(at, finishes_h)) if finish else None,
+            free=Span(*map(at, frees_h)) if finish else None,
+            mode=supervisor.mode,
+            commanding=supervisor.guard is not None,
+            asks_until=at(1e5) if supervisor.cursor.crash_waiting else waiting.expires_at if waiting else None,
         )
 
     def levels_at(self, now: datetime) -> dict[str, Level]:
         return {name: level for name, level in self.levels.items() if now - level.time <= CURRENT}
+
+
+@dataclass(frozen=True)
+class TankStatus:
+    tank_id: str
+    batch: BatchStatus | None
+    emptied: datetime | None
+    notices: list[Notice]
+
+    @classmethod
+    def of(cls, tank_id: str, tank: Tank) -> Self:
+        batch = BatchStatus.of(tank.batch, tank.supervisor) if tank.batch else None
+        return cls(tank_id, batch, tank.ended.time if tank.ended else None, list(tank.diary.board.notices.values()))
+
+
+def _levels(batch: BatchTwin) -> dict[str, tuple[float, float]]:
+    """Each channel's latest half hour that cleaning has kept, and when it was last read in that."""
+    progress, levels = batch.progress(), {}
+    for channel, name in enumerate(CHANNELS):
+        if len(ages_h := progress.ages_h(channel)):
+            hours = min(progress.hours - float(ages_h[0]), batch.history.last_h(name) or 0)
+            levels[name] = float(progress.values(channel, 0.5, ages_h[0])[0]), hours
+    return levels
+
+
+def _free_h(recipe: Recipe | None, cursor: Cursor, finish_h: float, now_h: float) -> float:
+    """As if each approval came at once. A step that waits only for some attenuation is over by the finish."""
+    if recipe is None or not recipe.steps:
+        return finish_h
+    hours, first = cursor.began_h[-1], min(len(cursor.began_h), len(recipe.steps)) - 1
+    for number, step in enumerate(recipe.steps[first:], first):
+        if step.kind == "crash":
+            fall_c = abs(recipe.steps[number - 1].temp_c - step.temp_c)
+            cooling_h = fall_c / (step.max_ramp_c_per_h or recipe.max_ramp_c_per_h)
+            return (hours if number == first else max(hours, finish_h, now_h)) + max(cooling_h, step.hours or 0)
+        stable_h = finish_h + step.stable_hours if step.stable_hours else 0
+        hours = max(hours + (step.hours or 0), stable_h)
+    return max(hours, finish_h)

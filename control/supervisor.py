@@ -11,8 +11,8 @@ from fermtwin.twin.alerts.book import Change, Finding
 from fermtwin.twin.alerts.evidence import BLOCK_H, Evidence
 from fermtwin.twin.batch_twin import BatchTwin, Closed, Work
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import Approval, CrashApproval, Mode, Reading
-from fermtwin.twin.outputs import Alert, Output, Setpoint, setpoint_at
+from fermtwin.twin.events import Approval, CrashApproval, Decline, Mode, Reading
+from fermtwin.twin.outputs import Alert, Output, Proposal, Setpoint, setpoint_at
 from fermtwin.twin.recipe import Recipe
 from fermtwin.twin.units import Units
 
@@ -40,6 +40,12 @@ class Supervisor:
     def place(self) -> tuple[object, ...]:
         """What time alone can change without any output."""
         return len(self.cursor.began_h), self.cursor.crash_waiting, self.approval is None, self.crash is None
+
+    @property
+    def open_proposal(self) -> Proposal | None:
+        """The latest, unless it has been declined."""
+        proposal = self.advisor.proposal
+        return proposal if proposal and proposal.id in self.offered and self.mode != "off" else None
 
     def deadlines(self) -> list[datetime]:
         """When the next command is due, and when the approval ends."""
@@ -112,13 +118,18 @@ class Supervisor:
         if approval.time < max(self.mode_time or approval.time, (self.approval or approval).time):
             raise InputError("a later approval or mode has been given since")
         if approval.proposal_id and self.offered.get(approval.proposal_id, approval.time) <= approval.time:
-            raise InputError("that proposal has expired")
+            raise InputError("that proposal has expired, or been declined")
         recipe = self._recipe(twin)
         low_c, high_c = recipe.limits_c(self.cursor.step(recipe))
         if not approval.proposal_id and any(not low_c <= point.setpoint_c <= high_c for point in approval.plan):
             raise InputError(f"a setpoint must lie between {say.temp(low_c)} and {say.temp(high_c)}")
         self.guard, self.approval = self.guard or self._take_over(twin, approval.time, say), approval
         self.approved_c = low_c, high_c
+
+    def decline(self, event: Decline) -> None:
+        if self.mode == "automatic" or (self.approval and self.approval.proposal_id == event.proposal_id):
+            raise InputError("that plan is already running: change the mode to stop it")
+        self.offered.pop(event.proposal_id, None)
 
     def allow_crash(self, twin: BatchTwin, approval: CrashApproval) -> None:
         check_approval(twin, approval)

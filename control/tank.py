@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from fermtwin.control.clock import LONGEST_LEAP, TOLERANCE
+from fermtwin.control.diary import Diary
 from fermtwin.control.supervisor import Supervisor
 from fermtwin.twin.alerts.book import Change, Finding
 from fermtwin.twin.batch_twin import BatchTwin, Work
@@ -20,6 +21,7 @@ from fermtwin.twin.events import (
     BatchEnded,
     BatchStarted,
     CrashApproval,
+    Decline,
     Fill,
     ModeSet,
     Reading,
@@ -65,6 +67,7 @@ class Tank:
     waiting: list[Annotated[TankInput, Field(discriminator="type")]] = field(default_factory=list)
     event_ids: list[str] = field(default_factory=list)
     leapt_to: datetime | None = None
+    diary: Diary = field(default_factory=Diary)
 
     def wakes_at(self) -> datetime | None:
         """When it next needs a tick: for a waiting event, a slot's close or a command, and at least once a minute."""
@@ -142,6 +145,8 @@ class Tank:
             outputs += self._apply(event, setting.units)
         except InputError as error:
             return [*outputs, self._rejected(event, str(error))]
+        if not isinstance(event, Reading):
+            self.diary.write(event)
         if event.event_id is not None:
             self.event_ids = [*self.event_ids[1 - REMEMBERED_EVENT_IDS :], event.event_id]
         return outputs
@@ -205,6 +210,8 @@ class Tank:
                 return [*self.supervisor.set_mode(batch, event.mode, event.time, say)]
             case Approval():
                 self.supervisor.approve(batch, event, say)
+            case Decline():
+                self.supervisor.decline(event)
             case CrashApproval():
                 self.supervisor.allow_crash(batch, event)
         return []
@@ -259,6 +266,7 @@ class Tank:
             return []
         batch, hours = self.batch, self.batch.hours_at(time)
         self.batch, self.ended = None, Ended(batch.started, time, batch.progress().latest(PLATO, within_h=math.inf))
+        self.diary.close(batch.started, time)
         return [*batch.end(max(hours, batch.now_h), why)]
 
     def _rejected(self, event: TankInput, reason: str) -> Rejected:

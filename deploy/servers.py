@@ -14,6 +14,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from getpass import getuser
 from pathlib import Path
 
 JARS = Path(__file__).resolve().parents[1] / ".venv" / "kafka"
@@ -95,6 +96,13 @@ def redis(folder: Path, port: int, more: Sequence[str] = ()) -> Server:
     return Server(folder, port, ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", "", *more])
 
 
+def mosquitto(folder: Path, port: int) -> Server:
+    """With no login, as it listens on loopback alone."""
+    server = Server(folder, port, [shutil.which("mosquitto") or "/usr/sbin/mosquitto", "-c", "mosquitto.conf"])
+    (folder / "mosquitto.conf").write_text(f"user {getuser()}\nlistener {port} 127.0.0.1\nallow_anonymous true\n")
+    return server
+
+
 def stop(folder: Path) -> None:
     for pid_file in folder.glob("*/pid"):
         pid = int(pid_file.read_text())
@@ -115,9 +123,11 @@ def main(action: str, folder: Path) -> None:
     if action == "stop":
         stop(folder)
         return
-    for server in (kafka(folder / "kafka", 9092), redis(folder / "redis", 6390)):
+    for server in (kafka(folder / "kafka", 9092), redis(folder / "redis", 6390), mosquitto(folder / "mosquitto", 1890)):
         server.start()
-    print("export FERMTWIN_KAFKA=127.0.0.1:9092 FERMTWIN_REDIS=redis://127.0.0.1:6390")
+    print("export FERMTWIN_KAFKA=127.0.0.1:9092")
+    print("export FERMTWIN_REDIS=redis://127.0.0.1:6390")
+    print("export FERMTWIN_MQTT=mqtt://127.0.0.1:1890")
 
 
 if __name__ == "__main__":

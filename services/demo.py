@@ -1,20 +1,17 @@
 """A simulated cellar in closed loop: its tanks follow the twin's advice, which no real plant may do."""
 
-import asyncio
 import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from aiohttp import web
-
-from fermtwin.services.report import live_page, report_data
 from fermtwin.services.stream.embedded import Session
 from fermtwin.simulators import draw_batches, load_scenario
 from fermtwin.simulators.live import STEP, LiveCellar
 from fermtwin.twin.batch_log import BatchLog
-from fermtwin.twin.events import Input, Reading, Tick
+from fermtwin.twin.events import Input, Reading, SettingsChanged, Tick
 from fermtwin.twin.outputs import Output, Proposal, Setpoint
+from fermtwin.twin.units import Units
 
 SCENARIO = Path(__file__).with_name("demo.toml")
 ROUND = timedelta(hours=3)
@@ -22,7 +19,8 @@ ROUND_SECONDS = 1.0  # at least, so that people can watch
 
 
 class Demo:
-    def __init__(self, scenario: Path = SCENARIO) -> None:
+    def __init__(self, scenario: Path = SCENARIO, units: Units = Units()) -> None:  # noqa: B008 (frozen)
+        self.units = units
         start = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
         batches = draw_batches(load_scenario(scenario))
         self.cellar, self.hours = LiveCellar(batches, start), max(batch.hours for batch in batches)
@@ -40,7 +38,8 @@ class Demo:
 
     def next_round(self) -> list[Input]:
         """The batches are never ended, so that their last state stays on show."""
-        events: list[Input] = []
+        first = self.cellar.now == self.cellar.start
+        events: list[Input] = [SettingsChanged(time=self.cellar.now, units=self.units)] if first else []
         for _ in range(ROUND // STEP):
             for proposal in self._plans.values():
                 self.cellar.command(self._command(proposal))
@@ -55,18 +54,6 @@ class Demo:
             self.outputs.append(output)
             if isinstance(output, Proposal):
                 self._plans[output.tank_id] = output
-
-    def pages(self) -> list[web.RouteDef]:
-        page = live_page("fermtwin demo: a simulated cellar")
-
-        async def index(request: web.Request) -> web.Response:
-            return web.Response(text=page, content_type="text/html")
-
-        async def data(request: web.Request) -> web.Response:
-            logs = [BatchLog(log.started, list(log.readings)) for log in self.logs.values()]
-            return web.json_response(await asyncio.to_thread(report_data, logs, list(self.outputs)))
-
-        return [web.get("/", index), web.get("/data.json", data)]
 
     def _command(self, proposal: Proposal) -> Setpoint:
         """Follow the latest plan, and stay at its last point."""

@@ -9,11 +9,11 @@ import sys
 from pythonjsonlogger.json import JsonFormatter
 
 from fermtwin.services.settings import Settings
+from fermtwin.services.site import serving
 from fermtwin.services.stream.checkpoints import Checkpoints, redis_of
 from fermtwin.services.stream.connection import Kafka
 from fermtwin.services.stream.shift import Post
 from fermtwin.services.stream.worker import Worker
-from fermtwin.services.web import serving
 from fermtwin.twin.models import Models
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ def run_service(settings: Settings, models: Models, own_clock: bool) -> None:
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with serving(worker, settings.host, settings.port) as address:
+        async with serving(worker, settings) as address:
             log.info("Listening", extra={"address": address, "kafka": settings.kafka, "model": models.forecaster.name})
             await worker.run(stop)
         log.info("Stopped")

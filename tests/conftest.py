@@ -1,8 +1,10 @@
 import os
+import shutil
 
 import pytest
 import torch
 from hypothesis import Phase, settings
+from playwright.sync_api import sync_playwright
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.generate]
@@ -15,3 +17,12 @@ torch.set_num_threads(1)
 def no_settings_from_this_machine(monkeypatch):
     for name in [name for name in os.environ if name.startswith("FERMTWIN_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not installed")
+    with sync_playwright() as playwright:
+        flags = ["--no-sandbox", "--disable-background-networking"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)

@@ -1,6 +1,7 @@
 """Made-up tanks whose right answers are known."""
 
 import math
+import time
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -72,3 +73,11 @@ def alerts(outputs, kind=None, state="raised"):
 
 def kinds(outputs):
     return [alert.kind for alert in alerts(outputs)]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting, after {seconds} s"
+        time.sleep(0.1)
+    return result

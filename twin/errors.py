@@ -1,5 +1,7 @@
 """Errors that a user can act on. Each is one line that names the cause."""
 
+import re
+
 from pydantic import ValidationError
 
 
@@ -23,7 +25,11 @@ def explain(error: ValidationError, skip: int = 0) -> str:
         elif problem["type"] == "extra_forbidden":
             problems.append(f"{field}: unknown field")
         else:
-            shown = field and "password" not in field and isinstance(value, str | float | int)
+            shown = (
+                field
+                and not re.search("password|token|notify|mqtt|redis|url", field)
+                and isinstance(value, str | float | int)
+            )
             got = f" (got {value!r:.40})" if shown else ""
             problems.append(f"{field}{': ' if field else ''}{problem['msg'].removeprefix('Value error, ')}{got}")
     return " ".join("; ".join(problems).split())

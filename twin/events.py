@@ -199,6 +199,13 @@ class Approval(Action):
         return self
 
 
+class Decline(Action):
+    """The proposal can no longer be approved."""
+
+    type: Literal["decline"] = "decline"
+    proposal_id: Name
+
+
 class CrashApproval(Action):
     type: Literal["crash_approval"] = "crash_approval"
     waive_diacetyl: bool = False
@@ -209,6 +216,7 @@ class Tick(Event):
 
     type: Literal["tick"] = "tick"
     accepted: bool = False
+    by: Name | None = None
 
 
 class InputsLost(Event):
@@ -217,6 +225,17 @@ class InputsLost(Event):
     type: Literal["inputs_lost"] = "inputs_lost"
     cause: str = Field(default="Inputs are missing", max_length=300)
     accepted: bool = False
+    by: Name | None = None
+
+
+class Delivery(Event):
+    """An alert was sent to people, or could not be. It goes to the alert's partition, and waits for no tick."""
+
+    type: Literal["delivery"] = "delivery"
+    tank_id: Name | None = None
+    alert_id: Name
+    channel: Name
+    error: str | None = Field(default=None, max_length=300)
 
 
 class ModelNames(Message):
@@ -248,9 +267,10 @@ TankInput = (
     | BatchEnded
     | ModeSet
     | Approval
+    | Decline
     | CrashApproval
 )
-Input = TankInput | Tick | SettingsChanged | InputsLost
+Input = TankInput | Tick | SettingsChanged | InputsLost | Delivery
 
 _TAGGED: Any = tuple(Annotated[event, Tag(event.model_fields["type"].default)] for event in get_args(Input))
 _INPUT: TypeAdapter[Input] = TypeAdapter(Annotated[Union[_TAGGED], Discriminator(_type_of)])  # noqa: UP007

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fermtwin.services.cli import cellar, curves, logs, models, modes, planning, simulation, wine
+from fermtwin.services.cli import cellar, curves, logs, models, modes, planning, simulation, users, wine
 from fermtwin.services.cli.console import complain
 from fermtwin.twin.errors import FermtwinError
 
@@ -32,6 +32,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(modes.app, name="batch")
+app.add_typer(users.app, name="user")
 
 
 def main() -> None:

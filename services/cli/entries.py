@@ -102,12 +102,13 @@ def entry_for(tank_id: str, at: datetime | None = None) -> Iterator[Entry]:
     from fermtwin.services.stream.clients import reading, writing
     from fermtwin.services.stream.connection import Kafka
     from fermtwin.services.stream.desk import Desk
+    from fermtwin.services.stream.link import rejections_in
     from fermtwin.services.stream.topics import OUTPUTS
 
     settings = load_settings()
     checkpoints, kafka = Checkpoints(redis_of(settings)), Kafka(settings)
-    with writing(kafka) as writer, reading(kafka, [OUTPUTS["rejected"]], from_start=False) as rejections:
-        desk = Desk(writer, rejections, checkpoints)
+    with writing(kafka) as writer, reading(kafka, [OUTPUTS["rejected"]], last=0) as rejections:
+        desk = Desk(writer, lambda: rejections_in(rejections.drain()), checkpoints)
         try:
             desk.clock(tank_id)  # nothing is sent unless Redis answers
             yield Entry(desk, tank_id, at or datetime.now(UTC))

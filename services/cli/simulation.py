@@ -23,11 +23,12 @@ def demo(
     from fermtwin.services.cli.cellar_table import cellar_table
     from fermtwin.services.demo import SCENARIO, Demo
     from fermtwin.services.settings import load_settings
+    from fermtwin.services.site import serving
     from fermtwin.services.stream.embedded import Session, drive, embedded_kafka, embedded_worker
-    from fermtwin.services.web import serving
     from fermtwin.twin.outputs import Alert, Output
 
-    settings, show = load_settings(), Demo(scenario or SCENARIO)
+    settings = load_settings()
+    show = Demo(scenario or SCENARIO, settings.units)
 
     def play(session: Session) -> None:
         with Live(console=console.out, auto_refresh=False) as live:
@@ -45,9 +46,10 @@ def demo(
     async def run() -> None:
         with embedded_kafka() as kafka:
             worker = embedded_worker(kafka, chosen_models())
-            async with serving(worker, "127.0.0.1", settings.port, show.pages()) as address:
+            alone: dict[str, object] = {"host": "127.0.0.1", "notify": [], "mqtt": None}  # it must touch nothing real
+            async with serving(worker, settings.model_copy(update=alone)) as address:
                 console.out.print(
-                    f"Open {address} for the charts. Prometheus metrics are at {address}/metrics", soft_wrap=True
+                    f"Open {address} for the cellar. Prometheus metrics are at {address}/metrics", soft_wrap=True
                 )
                 await drive(kafka, worker, play)
 

@@ -1,8 +1,8 @@
 """The report page, and a backtest's scores."""
 
 from fermtwin.services.report.data import report_data
-from fermtwin.services.report.page import live_page, report_page
+from fermtwin.services.report.page import report_page
 from fermtwin.services.report.scores import Scores, score
 from fermtwin.services.report.tables import score_tables
 
-__all__ = ["Scores", "live_page", "report_data", "report_page", "score", "score_tables"]
+__all__ = ["Scores", "report_data", "report_page", "score", "score_tables"]

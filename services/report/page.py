@@ -12,13 +12,4 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan
 
 def report_page(title: str, data: dict[str, Any]) -> str:
     """`data` comes from `report_data`."""
-    return _render(title, data)
-
-
-def live_page(title: str) -> str:
-    """A page that keeps fetching `data.json` beside itself, which the server fills from `report_data`."""
-    return _render(title, None)
-
-
-def _render(title: str, data: dict[str, Any] | None) -> str:
     return _TEMPLATES.get_template("page.html").render(title=title, data=data, plotly=get_plotlyjs())

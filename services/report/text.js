@@ -8,17 +8,7 @@ function el(tag, properties, ...children) {
   return element;
 }
 
-// Leaves a part alone if nothing in it changed. Otherwise keeps its open folds and its focus.
-function fill(part, ...children) {
-  const fresh = el("div", {}, children);
-  const open = new Set([...part.querySelectorAll("details[open]")].map((fold) => fold.id));
-  for (const fold of fresh.querySelectorAll("details")) fold.open = open.has(fold.id);
-  if (fresh.innerHTML === part.innerHTML) return;
-  const focused = part.contains(document.activeElement) && document.activeElement.id;
-  part.replaceChildren(...fresh.childNodes);
-  if (focused) byId(focused)?.focus({ preventScroll: true });
-}
-
+const fill = (part, ...children) => part.replaceChildren(...el("div", {}, children).childNodes);
 const small = (...children) => el("small", {}, children);
 const quiet = (...children) => el("p", { className: "quiet" }, children);
 const fold = (id, summary, ...children) => el("details", { id }, el("summary", {}, summary), children);

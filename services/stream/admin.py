@@ -6,7 +6,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, ResourceType
 
 from fermtwin.services.stream.connection import PATIENCE_SECONDS, Kafka, KafkaTrouble, timed_out
-from fermtwin.services.stream.topics import CONFIGS, INPUTS, MODELS, PARTITIONS, SNAPSHOTS
+from fermtwin.services.stream.topics import CONFIGS, INPUTS, MODELS, PARTITIONS, REGISTRY, SNAPSHOTS
 
 MOST_REPLICAS = 3
 
@@ -21,7 +21,8 @@ def create_topics(kafka: Kafka) -> None:
         # Kafka counts on replicas to outlive a power cut. With none, it has to reach the disk before it answers.
         durable = {"flush.messages": "1"} if replicas == 1 else {"min.insync.replicas": str(replicas - 1)}
         topics = [
-            NewTopic(name, 1 if name == MODELS else count, replicas, config=CONFIGS[name] | durable) for name in missing
+            NewTopic(name, 1 if name in (MODELS, REGISTRY) else count, replicas, config=CONFIGS[name] | durable)
+            for name in missing
         ]
         for made in admin.create_topics(topics, request_timeout=PATIENCE_SECONDS).values():
             try:
@@ -40,11 +41,13 @@ def check_topics(kafka: Kafka) -> list[str]:
     """Warns of retention that would lose input. Refuses what would lose it unseen, or move tanks."""
     with kafka.connect(AdminClient) as admin:
         topics = admin.list_topics(timeout=PATIENCE_SECONDS).topics
-        asked = [ConfigResource(ResourceType.TOPIC, name) for name in (INPUTS, MODELS, SNAPSHOTS)]
+        asked = [ConfigResource(ResourceType.TOPIC, name) for name in (INPUTS, MODELS, SNAPSHOTS, REGISTRY)]
         found = admin.describe_configs(asked, request_timeout=PATIENCE_SECONDS)
         configs = {resource.name: future.result() for resource, future in found.items()}
     if (now := len(topics[INPUTS].partitions)) != (before := len(topics[SNAPSHOTS].partitions)):
         raise KafkaTrouble(f"{INPUTS} has {now} partitions and {SNAPSHOTS} has {before}: tanks cannot change partition")
+    if configs.pop(REGISTRY)["cleanup.policy"].value != "compact":
+        raise KafkaTrouble(f"{REGISTRY} would lose its devices and users: set cleanup.policy=compact")
     for name, config in configs.items():
         if "compact" in config["cleanup.policy"].value:
             raise KafkaTrouble(f"{name} is compacted, which deletes messages unseen: set cleanup.policy=delete")

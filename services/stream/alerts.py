@@ -24,7 +24,7 @@ def follow_alerts(kafka: Kafka) -> Iterator[Alert]:
                 seen.add(alert.id)
                 yield alert
 
-    with reading(kafka, [OUTPUTS["alert"]], from_start=True) as reader:
+    with reading(kafka, [OUTPUTS["alert"]]) as reader:
         latest = {(alert.tank_id, alert.batch_id, alert.kind): alert for alert in new(reader.drain())}
         yield from sorted(
             (alert for alert in latest.values() if alert.state != "cleared"), key=lambda alert: alert.time

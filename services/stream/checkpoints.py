@@ -4,7 +4,7 @@ State is a function of the inputs, so any two workers agree on it at one positio
 needs no lock: a write only has to be whole, and never to go back.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -31,27 +31,35 @@ def redis_of(settings: Settings) -> Redis:
 
 class Checkpoints:
     def __init__(self, redis: Redis) -> None:
-        self._redis: Any = redis  # its hints allow for text replies, which we never ask for
+        self.redis: Any = redis  # its hints allow for text replies, which we never ask for
 
     def position(self, partition: int) -> Position:
-        return _position(self._redis.hget(_key(partition), "position"))
+        return _position(self.redis.hget(_key(partition), "position"))
 
     def state(self, partition: int, name: str) -> bytes | None:
-        return self._redis.hget(_key(partition), name)
+        return self.redis.hget(_key(partition), name)
 
     def load(self, partition: int) -> tuple[Position, States]:
-        saved = {name.decode(): value for name, value in self._redis.hgetall(_key(partition)).items()}
+        saved = {name.decode(): value for name, value in self.redis.hgetall(_key(partition)).items()}
         return _position(saved.pop("position", None)), saved
 
+    def some(self, partition: int, names: Sequence[str]) -> States:
+        values = self.redis.hmget(_key(partition), names)
+        return {name: value for name, value in zip(names, values, strict=True) if value is not None}
+
+    def starting(self, partition: int, prefix: str) -> States:
+        found = self.redis.hscan_iter(_key(partition), match=f"{prefix}*", count=100_000)
+        return {name.decode(): value for name, value in found}
+
     def clear(self, partition: int) -> None:
-        self._redis.unlink(_key(partition))
+        self.redis.unlink(_key(partition))
 
     def save(
         self, partition: int, position: Position, since: Position | None, changes: States, whole: Callable[[], States]
     ) -> bool:
         """Writes the changes if Redis is still at `since`, and else the whole. False if another worker is ahead."""
         key = _key(partition)
-        with self._redis.pipeline() as transaction, suppress(WatchError):
+        with self.redis.pipeline() as transaction, suppress(WatchError):
             transaction.watch(key)
             if (stored := _position(transaction.hget(key, "position"))).offset > position.offset:
                 return False

@@ -1,5 +1,7 @@
 """Writes to Kafka, and follows its topics."""
 
+import math
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,13 +32,17 @@ _ELECTING = {KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABL
 
 
 class Writer:
+    """Threads may share one. Each waits only for its own messages."""
+
     def __init__(self, producer: Producer) -> None:
-        self._producer, self._stored = producer, list[tuple[Any, Any]]()
+        self._producer, self._thread, self._lock = producer, threading.local(), threading.Lock()
         self.partitions = len(partitions_of(producer, INPUTS))
         self.ends: dict[int, int] = {}  # by partition, the offset after the last input written
 
     def send(self, topic: str, value: bytes, key: bytes | None = None, partition: int = -1) -> None:
-        self._producer.produce(topic, value, key, partition, on_delivery=lambda *report: self._stored.append(report))
+        report: list[Any] = []
+        self._producer.produce(topic, value, key, partition, on_delivery=lambda *told: report.extend(told))
+        vars(self._thread).setdefault("reports", []).append(report)
 
     def send_input(self, event: Input, partition: int) -> None:
         key = event.tank_id.encode() if isinstance(event, TankEvent) else None
@@ -44,15 +50,19 @@ class Writer:
 
     def flush(self) -> list[int]:
         """Returns once Kafka has all that was sent, with the offsets that it gave them."""
-        if self._producer.flush(PATIENCE_SECONDS + 5):
-            raise timed_out("it to store a message")
-        stored, self._stored = self._stored, []
-        for error, message in stored:
+        reports, deadline = vars(self._thread).pop("reports", []), time.monotonic() + PATIENCE_SECONDS + 5
+        for report in reports:
+            while not report:
+                if time.monotonic() > deadline:
+                    raise timed_out("it to store a message")
+                self._producer.flush(0.02)
+            error, message = report
             if error:
                 raise KafkaException(error)
             if message.topic() == INPUTS:
-                self.ends[message.partition()] = message.offset() + 1
-        return [message.offset() for _, message in stored]
+                with self._lock:
+                    self.ends[message.partition()] = max(message.offset() + 1, self.ends.get(message.partition(), 0))
+        return [message.offset() for _, message in reports]
 
     def write(self, events: Iterable[Input]) -> None:
         """Returns once Kafka has them all. An event with no tank goes to every partition."""
@@ -68,10 +78,12 @@ class Writer:
 class Reader:
     """Reads every partition of some topics, in no consumer group."""
 
-    def __init__(self, consumer: Consumer, topics: Iterable[str], from_start: bool) -> None:
+    def __init__(self, consumer: Consumer, topics: Iterable[str], last: float) -> None:
+        """It begins with the `last` messages of each partition."""
         self._consumer = consumer
         places = [(topic, number) for topic in topics for number in partitions_of(consumer, topic)]
-        self._next = offsets_at(consumer, places, OFFSET_BEGINNING if from_start else OFFSET_END)
+        starts, ends = (offsets_at(consumer, places, edge) for edge in (OFFSET_BEGINNING, OFFSET_END))
+        self._next = {place: int(max(starts[place], ends[place] - last)) for place in places}
         consumer.assign([TopicPartition(*place, offset) for place, offset in self._next.items()])
 
     def poll(self, seconds: float) -> list[bytes]:
@@ -125,6 +137,6 @@ def writing(kafka: Kafka) -> Iterator[Writer]:
 
 
 @contextmanager
-def reading(kafka: Kafka, topics: Iterable[str], from_start: bool) -> Iterator[Reader]:
+def reading(kafka: Kafka, topics: Iterable[str], last: float = math.inf) -> Iterator[Reader]:
     with kafka.connect(Consumer, CONSUMING) as consumer:
-        yield Reader(consumer, topics, from_start)
+        yield Reader(consumer, topics, last)

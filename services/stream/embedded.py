@@ -86,7 +86,7 @@ async def drive(kafka: Kafka, worker: Worker, job: Callable[[Session], Result]) 
     stop, ended = asyncio.Event(), Event()
 
     def in_thread() -> Result:
-        with writing(kafka) as writer, reading(kafka, OUTPUTS.values(), from_start=True) as reader:
+        with writing(kafka) as writer, reading(kafka, OUTPUTS.values()) as reader:
             return job(Session(worker, writer, reader, ended))
 
     running, working = asyncio.create_task(worker.run(stop)), asyncio.create_task(asyncio.to_thread(in_thread))

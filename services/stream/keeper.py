@@ -16,6 +16,7 @@ from fermtwin.services.stream.health import Outages
 from fermtwin.services.stream.log import Log, Position
 from fermtwin.services.stream.partition import Partition
 from fermtwin.services.stream.shelf import Shelf
+from fermtwin.services.stream.sights import with_statuses
 from fermtwin.services.stream.topics import SNAPSHOTS
 from fermtwin.twin.events import InputsLost
 from fermtwin.twin.stored import STATE_VERSION
@@ -85,7 +86,10 @@ class Keeper:
                 since, self._saved = self._saved, None
                 if since is None:
                     self._drop_foreign()
-                if self._checkpoints.save(self._number, position, since, cellar.checkpoint(), cellar.snapshot):
+                changes = with_statuses(cellar, cellar.checkpoint())
+                if self._checkpoints.save(
+                    self._number, position, since, changes, lambda: with_statuses(cellar, cellar.snapshot())
+                ):
                     self._saved = position
         every = max(SNAPSHOT_INPUTS, SNAPSHOT_INPUTS_PER_TANK * cellar.tank_count)
         if position.offset >= self._snapshot_offset + every and not behind and not self._outages.wait_s("snapshots"):

@@ -4,6 +4,7 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
@@ -54,23 +55,18 @@ class Log:
 
     def read(self, topic: str, number: int, start: int, most: int) -> list[Message]:
         """Fewer than `most` only at the end of the partition."""
-        self._consumer.assign([TopicPartition(topic, number, start)])
-        messages, deadline = list[Message](), time.monotonic() + PATIENCE_SECONDS
-        try:
-            while len(messages) < most:
-                if time.monotonic() > deadline:
-                    raise timed_out(f"offset {start} of {topic} partition {number}")
-                fetched: list[Any] = self._consumer.consume(most - len(messages), 0.005)
-                for one in fetched:
-                    if (error := one.error()) is None:
-                        messages.append(Message(one.offset(), one.value()))
-                    elif error.code() == KafkaError._PARTITION_EOF:
-                        return messages
-                    else:
-                        raise KafkaException(error)
-            return messages
-        finally:
-            self._consumer.unassign()
+        return [Message(one.offset(), one.value()) for one in self._fetch(topic, number, start, most)]
+
+    def keyed(self, number: int, key: bytes, arrived: datetime | None) -> Iterator[bytes]:
+        """The inputs with one key, from some time of arrival up to now."""
+        span = self.span(INPUTS, number)
+        start = span.start
+        if arrived:
+            asked = TopicPartition(INPUTS, number, max(int(1000 * arrived.timestamp()), 0))
+            start = max(self._consumer.offsets_for_times([asked], PATIENCE_SECONDS)[0].offset, start)
+        while start < span.stop and (found := self._fetch(INPUTS, number, start, 50_000)):
+            yield from (one.value() or b"" for one in found if one.key() == key)
+            start = found[-1].offset() + 1
 
     def holds(self, number: int, position: Position) -> bool:
         """Whether the inputs are the ones that led to that position, as far as Kafka still has them."""
@@ -90,6 +86,24 @@ class Log:
         [mark] = self._consumer.commit(offsets=marks, asynchronous=False)
         if mark.error:
             raise KafkaException(mark.error)
+
+    def _fetch(self, topic: str, number: int, start: int, most: int) -> list[Any]:
+        self._consumer.assign([TopicPartition(topic, number, start)])
+        messages, deadline = list[Any](), time.monotonic() + PATIENCE_SECONDS
+        try:
+            while len(messages) < most:
+                if time.monotonic() > deadline:
+                    raise timed_out(f"offset {start} of {topic} partition {number}")
+                for one in self._consumer.consume(most - len(messages), 0.005):
+                    if (error := one.error()) is None:
+                        messages.append(one)
+                    elif error.code() == KafkaError._PARTITION_EOF:
+                        return messages
+                    else:
+                        raise KafkaException(error)
+            return messages
+        finally:
+            self._consumer.unassign()
 
 
 @contextmanager

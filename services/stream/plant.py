@@ -19,7 +19,7 @@ from fermtwin.twin.outputs import Setpoint
 def stream_cellar(kafka: Kafka, batches: Sequence[Batch], speed: float, progress: Callable[[float], None]) -> None:
     """Each step is sent once its five minutes have passed. A sped-up cellar brings its own clock."""
     step_s = STEP.total_seconds() / speed
-    with writing(kafka) as writer, reading(kafka, [SETPOINTS], from_start=True) as commands:
+    with writing(kafka) as writer, reading(kafka, [SETPOINTS]) as commands:
         # The first step lies in the past, so that the tanks appear at once.
         cellar, due = LiveCellar(batches, datetime.now(UTC).replace(microsecond=0) - STEP), time.monotonic()
         while cellar.running:

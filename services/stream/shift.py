@@ -4,6 +4,7 @@ In each round it sends the outputs, waits until Kafka has them, marks their inpu
 the state. So state is exactly-once, and output at-least-once.
 """
 
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -21,10 +22,11 @@ from fermtwin.services.stream.clients import Writer
 from fermtwin.services.stream.health import Outages
 from fermtwin.services.stream.keeper import Keeper
 from fermtwin.services.stream.log import Log, Message
-from fermtwin.services.stream.metrics import Metrics, Sight
+from fermtwin.services.stream.metrics import Metrics
 from fermtwin.services.stream.model_store import ModelStore
 from fermtwin.services.stream.partition import Partition
 from fermtwin.services.stream.shelf import Shelf
+from fermtwin.services.stream.sights import Sight
 from fermtwin.services.stream.ticker import Ticker
 from fermtwin.services.stream.topics import INPUTS, MODELS, OUTPUTS
 from fermtwin.twin.events import SettingsChanged
@@ -46,6 +48,7 @@ class Post:
     checkpoints: Checkpoints
     inbox: Inbox = field(default_factory=Inbox)
     outages: Outages = field(default_factory=Outages)
+    side_outages: Outages = field(default_factory=Outages)  # of devices, plants and phones, which leave it ready
     metrics: Metrics = field(default_factory=Metrics)
 
 
@@ -57,6 +60,7 @@ class Seat:
     ticker: Ticker = field(default_factory=Ticker)
     settled: bool = False  # its settings are this worker's
     sight: Sight = field(default_factory=Sight)
+    current_at: float = -math.inf  # when `sight` was taken, if it was up to date then
     done: int = 0  # inputs below this offset have their outputs in Kafka
 
     @property
@@ -142,9 +146,8 @@ class Shift:
 
     def _may_read(self, seat: Seat) -> bool:
         """Backlogs are taken one by one, since after an outage all of one waits in memory for the tick at its end."""
-        return not seat.behind or seat is min(
-            (one for one in self.seats.values() if one.behind), key=lambda one: one.lag
-        )
+        backlogs = (one for one in self.seats.values() if one.behind)
+        return not seat.behind or seat is min(backlogs, key=lambda one: one.lag)
 
     def _mark(self, partition: Partition) -> None:
         if partition.position.offset > partition.published:
@@ -154,7 +157,8 @@ class Shift:
     def _save(self, seat: Seat) -> None:
         self._mark(seat.partition)
         seat.keeper.save(seat.partition, seat.behind)
-        seat.sight = Sight(seat.partition.cellar.now, seat.partition.cellar.statuses())
+        seat.sight = Sight.of(seat.partition.cellar)
+        seat.current_at = -math.inf if seat.lag else time.monotonic()
 
     def _next(self, seat: Seat) -> list[Message]:
         number, offset, inbox = seat.partition.number, seat.partition.position.offset, self._post.inbox

@@ -13,7 +13,7 @@ OUTPUTS = {
     "setpoint": SETPOINTS,
     "rejected": "fermtwin.rejected",
 }
-SNAPSHOTS, MODELS = "fermtwin.snapshots", "fermtwin.models"
+SNAPSHOTS, MODELS, REGISTRY = "fermtwin.snapshots", "fermtwin.models", "fermtwin.registry"
 PARTITIONS = 12  # for ever, since a tank's inputs must stay in one
 
 _FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -21,6 +21,7 @@ CONFIGS = {
     # State is rebuilt from the inputs, and Kafka's default week is shorter than a lager.
     INPUTS: _FOR_EVER,
     MODELS: _FOR_EVER,
+    REGISTRY: {"cleanup.policy": "compact"},
     SNAPSHOTS: _FOR_EVER | {"retention.bytes": str(2**29), "segment.bytes": str(2**26), "compression.type": "zstd"},
     **dict.fromkeys(OUTPUTS.values(), _FOR_EVER | {"retention.ms": str(90 * 86_400_000)}),
 }

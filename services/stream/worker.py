@@ -23,13 +23,17 @@ log = logging.getLogger(__name__)
 
 class Worker:
     def __init__(self, kafka: Kafka, post: Post) -> None:
-        self._kafka, self.post = kafka, post
+        self.kafka, self.post = kafka, post
         self._shift: Shift | None = None
-        self._round_at = time.monotonic()
+        self._round_at, self._leads = time.monotonic(), False
 
     @property
     def seats(self) -> Mapping[int, Seat]:
         return shift.seats.copy() if (shift := self._shift) else {}
+
+    @property
+    def is_connected(self) -> bool:
+        return self._shift is not None
 
     @property
     def is_alive(self) -> bool:
@@ -45,7 +49,18 @@ class Worker:
     def metrics(self) -> bytes:
         seats = self.seats
         lags = {number: seat.lag for number, seat in seats.items()}
-        return self.post.metrics.render([seat.sight for seat in seats.values()], lags, not self.unready())
+        sights, failing = {number: seat.sight for number, seat in seats.items()}, self.troubles()
+        return self.post.metrics.render(sights, lags, not self.unready(), failing)
+
+    def troubles(self) -> dict[str, str]:
+        return self.post.outages.causes | self.post.side_outages.causes
+
+    @property
+    def leads(self) -> bool:
+        """What only one worker may do falls to the owner of the first partition, and stays with it in a rebalance."""
+        if (assigned := self.post.inbox.assigned) is not None:
+            self._leads = 0 in assigned
+        return self._leads
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop` is set. Then it saves its state, and only after that gives up its partitions."""
@@ -67,7 +82,7 @@ class Worker:
         while True:
             while self._shift is None or outages.wait_s(GROUP):  # a shift has made the topics
                 await asyncio.sleep(IDLE_SECONDS)
-            agent = asyncio.create_task(run_agent(self._kafka.settings, self.post.inbox))
+            agent = asyncio.create_task(run_agent(self.kafka.settings, self.post.inbox))
             try:
                 while not agent.done() and (self._shift or outages.lasted_s(KAFKA) < STEP_ASIDE_SECONDS):
                     await asyncio.wait([agent], timeout=1)
@@ -81,8 +96,8 @@ class Worker:
         while not halt.wait(self.post.outages.wait_s(KAFKA)):
             self._round_at = time.monotonic()
             try:
-                with writing(self._kafka) as writer, opened_log(self._kafka) as inputs:
-                    warnings = [] if self._kafka.embedded else check_topics(self._kafka)
+                with writing(self.kafka) as writer, opened_log(self.kafka) as inputs:
+                    warnings = [] if self.kafka.embedded else check_topics(self.kafka)
                     self._shift = Shift(self.post, inputs, writer)
                     for warning in warnings:
                         log.warning("%s", warning)

@@ -43,7 +43,7 @@ def test_it_stays_aside_over_a_restart_until_its_batch_is_started_again(fails_at
     cellar = Cellar()
     cellar.process([started(), *readings(4)])
     cellar = Cellar.restore(cellar.checkpoint())
-    assert [status.alerts for status in cellar.statuses()] == [{"tank_fault": "critical"}]
+    assert [one.alert.kind for status in cellar.statuses() for one in status.notices] == ["tank_fault"]
     assert {one.type for one in cellar.process(readings(6, from_h=4.5))} == {"rejected"}
     outputs = cellar.process([started(), *readings(9, from_h=6.5)])
     assert alerts(outputs, "tank_fault", "cleared") and only("forecast", outputs)[-1].hours >= 8

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,14 +19,7 @@ from fermtwin.services.stream.connection import Kafka
 from fermtwin.services.stream.log import opened_log
 from fermtwin.services.stream.topics import INPUTS, OUTPUTS, PARTITIONS
 from fermtwin.twin import InputError, parse_input, parse_output
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting, after {seconds} s"
-        time.sleep(0.1)
-    return result
+from helpers import wait_for
 
 
 class Service:
@@ -88,7 +80,7 @@ class Installation:
             writer.write(events)
 
     def outputs(self):
-        with reading(self.kafka, OUTPUTS.values(), from_start=True) as reader:
+        with reading(self.kafka, OUTPUTS.values()) as reader:
             return [parse_output(value) for value in reader.drain()]
 
     def repeats(self):

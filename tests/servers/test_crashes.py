@@ -10,7 +10,7 @@ from confluent_kafka import Producer
 from fermtwin.services.stream.clients import writing
 from fermtwin.services.stream.topics import INPUTS, partition_of
 from fermtwin.twin.events import to_json
-from installation import wait_for
+from helpers import wait_for
 from traffic import MINUTE, check, history, live, reading
 
 

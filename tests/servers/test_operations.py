@@ -18,8 +18,7 @@ from fermtwin.services.stream.topics import INPUTS, partition_of
 from fermtwin.twin import ModeSet, Tick
 from fermtwin.twin.forecast.model import Model, shipped_model
 from fermtwin.twin.models import Models
-from helpers import TANK, alerts, only, readings, tick, unadvised
-from installation import wait_for
+from helpers import TANK, alerts, only, readings, tick, unadvised, wait_for
 from traffic import history
 
 HOME = partition_of(TANK, 12)

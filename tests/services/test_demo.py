@@ -16,7 +16,7 @@ def test_the_demos_tanks_follow_their_advice_and_one_is_stuck():
     while demo.cellar.running:
         demo.take(cellar.process(demo.next_round()))
     assert {alert.tank_id for alert in alerts(demo.outputs, "stuck")} == {"FV3 IPA"}
-    assert [tank.tank_id for tank in cellar.statuses() if tank.finish_hours is None] == ["FV3 IPA"]
+    assert [tank.tank_id for tank in cellar.statuses() if tank.batch.finish is None] == ["FV3 IPA"]
     assert "FV1 pale ale" in {alert.tank_id for alert in alerts(demo.outputs, "finished")}
     assert not [alert for alert in alerts(demo.outputs) if alert.severity == "critical"]
     assert {proposal.status for proposal in only("proposal", demo.outputs)} == {"solved", "rule"}
@@ -30,7 +30,8 @@ def test_the_demo_serves_its_page_and_metrics_and_stops_on_ctrl_c(tmp_path, laun
     [address] = re.findall(r"Open (http://127.0.0.1:\d+)", demo.stdout.readline())
     page = browser.new_page()
     page.goto(address)
-    expect(page.locator("#chart .legendtext")).to_contain_text(["Latest forecast"], timeout=60_000)
-    assert 'fermtwin_tank_plato{tank_id="FV1"}' in urlopen(f"{address}/metrics").read().decode()
+    page.get_by_role("link", name="FV1").click(timeout=60_000)
+    expect(page.locator("#chart .legendtext")).to_contain_text(["Forecast"], timeout=60_000)
+    assert 'fermtwin_tank_gravity_plato{tank_id="FV1"}' in urlopen(f"{address}/metrics").read().decode()
     demo.send_signal(signal.SIGINT)
     assert "Traceback" not in demo.communicate(timeout=60)[0]

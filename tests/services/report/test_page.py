@@ -1,18 +1,11 @@
-import json
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 from playwright.sync_api import expect
 
-from fermtwin.services.report import live_page, report_data, report_page, score
+from fermtwin.services.report import report_data, report_page, score
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.outputs import Rejected
 
 MARKUP = '</script><b>&amp;</b><a href="x">{{7}}'
-LAST_DAY = "name => Math.max(...chart.data.filter(trace => trace.name === name).flatMap(trace => trace.x))"
-ZOOM = "() => chart.layout.xaxis.range"
 
 
 @pytest.fixture
@@ -38,15 +31,6 @@ def open_report(page, tmp_path):
 
     yield open_
     assert noise == []
-
-
-@pytest.fixture
-def server(tmp_path):
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def test_the_report_draws_offline_on_a_phone(page, open_report, brew):
@@ -85,36 +69,3 @@ def test_markup_stays_text(page, open_report, brew):
     page.evaluate("Plotly.Fx.hover(chart, [{curveNumber: 0, pointNumber: 0}], 'x' + chart.data[0].yaxis)")
     expect(page.locator("#chart .hovertext")).to_contain_text(MARKUP.split()[0])  # it wraps at spaces
     assert page.locator("b, a[href='x'], svg a").count() == 0
-
-
-def test_the_live_page_updates_and_keeps_the_readers_place(page, server, tmp_path, brew):
-    def publish(until_h, alarmed):
-        batches = [brew(name, f"FV{name}", until_h=until_h) for name in "AB"]
-        outputs = [output for batch in batches for output in (*batch.forecasts(), batch.proposal(until_h))]
-        outputs += [batch.alert(until_h) for batch in batches if alarmed]
-        (tmp_path / "next.json").write_text(json.dumps(report_data([batch.log for batch in batches], outputs)))
-        (tmp_path / "next.json").replace(tmp_path / "data.json")
-
-    (tmp_path / "index.html").write_text(live_page("Demo"), encoding="utf-8")
-    page.goto(server)
-    expect(page.locator("#connection")).to_contain_text("No answer")
-
-    publish(36, alarmed=False)
-    page.get_by_role("button", name="B", exact=True).press("Enter")
-    assert page.evaluate(LAST_DAY, "Latest forecast") == 2
-    whole, area = page.evaluate(ZOOM), page.locator("#chart .nsewdrag").first
-    area.hover(position={"x": 200, "y": 20})
-    box = area.bounding_box()
-    page.mouse.down()
-    page.mouse.move(box["x"] + 500, box["y"] + 120, steps=3)
-    page.mouse.up()
-    page.wait_for_function("() => !chart.layout.xaxis.autorange")
-    zoom = page.evaluate(ZOOM)
-    assert zoom != whole
-
-    publish(60, alarmed=True)
-    expect(page.locator("#state")).to_contain_text("Is it stuck?")
-    expect(page.locator("#state h2")).to_have_text("B")
-    expect(page.locator("#connection")).to_contain_text("Live")
-    assert page.evaluate(ZOOM) == zoom
-    assert (page.evaluate(LAST_DAY, "Latest forecast"), page.evaluate(LAST_DAY, "Plan")) == (3, 80 / 24)

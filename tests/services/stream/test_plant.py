@@ -11,7 +11,7 @@ from helpers import only
 
 def test_a_streamed_cellar_obeys_a_command_until_it_expires():
     brew, events = Brew(name="FV1", recipe="ale", style="ale", sensor="inline", jacket="cooling-only"), []
-    with embedded_kafka() as kafka, reading(kafka, [INPUTS], from_start=True) as inputs:
+    with embedded_kafka() as kafka, reading(kafka, [INPUTS]) as inputs:
 
         def command_once(_):
             if not events:

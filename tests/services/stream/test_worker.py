@@ -12,10 +12,11 @@ from fermtwin.services.stream.checkpoints import Checkpoints
 from fermtwin.services.stream.clients import writing
 from fermtwin.services.stream.embedded import drive, embedded_kafka, embedded_worker
 from fermtwin.services.stream.log import Message, Position, opened_log
-from fermtwin.services.stream.metrics import Metrics, Sight
+from fermtwin.services.stream.metrics import Metrics
 from fermtwin.services.stream.partition import Partition
+from fermtwin.services.stream.sights import Sight
 from fermtwin.services.stream.topics import INPUTS, partition_of
-from fermtwin.twin.events import to_json
+from fermtwin.twin.events import BatchEnded, to_json
 from fermtwin.twin.models import Models
 from helpers import TANK, at, in_order, only, readings, run, tick
 
@@ -68,12 +69,18 @@ def test_a_tanks_name_stays_one_label_and_an_old_value_is_left_out():
     cellar.process(readings(2, tank_id=name))
 
     def levels(hours):
-        text = Metrics().render([Sight(at(hours), cellar.statuses())], {0: 0}, ready=True).decode()
+        text = Metrics().render({0: Sight(at(hours), cellar.statuses())}, {0: 0}, True, ["Redis"]).decode()
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
         return {sample.name: sample.value for sample in samples if sample.labels == {"tank_id": name}}
 
-    assert 11.8 < levels(3)["fermtwin_tank_plato"] < 12
-    assert levels(51) == {"fermtwin_tank_hours": 51, "fermtwin_tank_reading_timestamp_seconds": at(2).timestamp()}
+    assert 11.8 < levels(3)["fermtwin_tank_gravity_plato"] < 12
+    assert levels(51) == {
+        "fermtwin_tank_pitch_timestamp_seconds": at(0).timestamp(),
+        "fermtwin_tank_reading_timestamp_seconds": at(2).timestamp(),
+        "fermtwin_tank_reading_age_seconds": 49 * 3600,
+    }
+    cellar.process([BatchEnded(tank_id=name, time=at(2))])
+    assert levels(3) == {}
 
 
 def test_the_inbox_gives_an_unbroken_run_whatever_faust_repeats_or_drops():

@@ -1,0 +1,47 @@
+"""What a tank remembers for people: its latest actions and alerts, and its earlier batches. The log has them all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from fermtwin.control.notices import Noticeboard
+from fermtwin.twin.batch_twin import BatchTwin
+from fermtwin.twin.events import Approval, BatchStarted, TankInput
+from fermtwin.twin.outputs import Alert, Output
+
+KEPT_ENTRIES, KEPT_BATCHES = 100, 30
+
+Entry = Annotated[TankInput | Alert, Field(discriminator="type")]
+
+
+class Stay(NamedTuple):
+    batch_id: str
+    pitched: datetime
+    ended: datetime
+
+
+@dataclass
+class Diary:
+    entries: list[Entry] = field(default_factory=list)
+    batches: list[Stay] = field(default_factory=list)
+    board: Noticeboard = field(default_factory=Noticeboard)
+
+    def write(self, entry: TankInput | Alert) -> None:
+        if isinstance(entry, BatchStarted):
+            entry = entry.model_copy(update={"recipe": None, "reference": None})
+        elif isinstance(entry, Approval):
+            entry = entry.model_copy(update={"plan": entry.plan[:1]})
+        self.entries = [*self.entries[1 - KEPT_ENTRIES :], entry]
+
+    def hear(self, outputs: Sequence[Output], batch: BatchTwin | None) -> None:
+        alerts = [output for output in outputs if isinstance(output, Alert)]
+        for alert in self.board.hear(alerts, batch.started.batch_id if batch else None):
+            if alert.state != "acknowledged":  # which has an entry of its own
+                self.write(alert)
+
+    def close(self, started: BatchStarted, time: datetime) -> None:
+        self.batches = [*self.batches[1 - KEPT_BATCHES :], Stay(started.batch_id, started.time, time)]
+        self.board = Noticeboard()

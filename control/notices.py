@@ -1,0 +1,61 @@
+"""The standing alerts as they were published, and which channels have carried each to people."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from fermtwin.twin.events import Delivery
+from fermtwin.twin.outputs import Alert, AlertKind
+
+REMIND_AFTER = timedelta(minutes=30)
+NEWS_FOR = timedelta(hours=24)  # a finish that has been taken back
+MAX_CHANNELS = 20
+
+
+@dataclass(frozen=True)
+class Notice:
+    alert: Alert
+    acknowledged: bool = False
+    delivered: dict[str, datetime] = field(default_factory=dict)  # by channel, the latest time
+    errors: dict[str, str] = field(default_factory=dict)  # of channels whose latest attempt failed
+
+    @property
+    def stands(self) -> bool:
+        return self.alert.state != "cleared"
+
+    def is_due(self, channel: str, now: datetime) -> bool:
+        """Once, and again only while a critical alert is unacknowledged."""
+        if self.acknowledged or (not self.stands and now - self.alert.time > NEWS_FOR):
+            return False
+        if channel not in self.delivered:
+            return True
+        return self.stands and self.alert.severity == "critical" and abs(now - self.delivered[channel]) >= REMIND_AFTER
+
+
+@dataclass
+class Noticeboard:
+    notices: dict[AlertKind, Notice] = field(default_factory=dict)
+
+    def hear(self, alerts: Iterable[Alert], running: str | None = None) -> list[Alert]:
+        """Returns them. People who were told that the `running` batch had finished must hear that it has not."""
+        for alert in (alerts := list(alerts)):
+            before = self.notices.get(alert.kind)
+            if alert.state == "raised":
+                self.notices[alert.kind] = Notice(alert)
+            elif before and alert.state == "acknowledged":
+                self.notices[alert.kind] = replace(before, acknowledged=True)
+            elif before and alert.kind == "finished" and alert.batch_id == running:
+                self.notices[alert.kind] = Notice(alert)
+            else:
+                self.notices.pop(alert.kind, None)
+        return alerts
+
+    def deliver(self, event: Delivery) -> None:
+        for kind, notice in self.notices.items():
+            if notice.alert.id == event.alert_id and len(notice.delivered | notice.errors) <= MAX_CHANNELS:
+                errors = {channel: error for channel, error in notice.errors.items() if channel != event.channel}
+                if event.error is None:
+                    notice = replace(notice, delivered=notice.delivered | {event.channel: event.time})
+                self.notices[kind] = replace(
+                    notice, errors=errors | ({event.channel: event.error} if event.error else {})
+                )

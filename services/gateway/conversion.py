@@ -1,0 +1,100 @@
+"""From what a device said to a reading. A unit is never guessed from a value's size, and each field is judged alone.
+
+A sentinel is passed on as it is, since the twin counts those towards a sensor fault.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from fermtwin.services.gateway.formats import Raw
+from fermtwin.services.registry import ANY_SENDER, Device
+from fermtwin.twin.errors import InputError
+from fermtwin.twin.events import RANGES, Reading
+from fermtwin.twin.units import plato_from_sg, to_celsius
+
+LARGEST = 1e7
+SERIAL_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 (on the sender's own clock)
+CLOCK_SET_AFTER = datetime(2010, 1, 1, tzinfo=UTC)  # an earlier time is uptime, or a clock that was never set
+_GRAVITY_SCALES = {"g": 1, "sg": 1, "sg1000": 1000, "p": None, "plato": None}
+_BAR_PER = {"psi": 0.0689476, "bar": 1.0, "kpa": 0.01}
+_STATED = {"sg": ("gravity", "sg"), "brix": ("gravity", "plato"), "temp_f": ("temp", "f")}
+_FIELDS = {"gravity": "plato", "temp": "temp_c", "setpoint": "setpoint_c", "pressure": "pressure_bar"}
+
+
+def to_reading(raw: Raw, device: Device, arrived: datetime, live: bool) -> tuple[Reading, list[str]]:
+    """Also returns what was left out. `live` says that it came alone, and so was measured as it arrived."""
+    tank_id, values, problems = _tank(raw.sender, device), {}, []
+    units = {"gravity": raw.gravity_unit or device.gravity_unit, "pressure": raw.pressure_unit}
+    units |= dict.fromkeys(("temp", "setpoint"), raw.temp_unit or device.temp_unit)
+    for key, value in raw.values.items():
+        if value is not None and value != "":
+            name, unit = _STATED.get(key, (key, units.get(key)))
+            try:
+                values[_FIELDS.get(name, name)] = _converted(name, value, str(unit).lower().strip("° "))
+            except InputError as error:
+                problems.append(f"{key}: {error}")
+    if values.get("ph") == 0:  # templates fill it in where there is no probe
+        del values["ph"]
+    if not RANGES["plato"][0] <= values.get("plato", 0) <= RANGES["plato"][1] and "gravity" in raw.values:
+        problems.append(f"gravity {raw.values['gravity']!s:.20} was read as {units['gravity']}: is that its unit?")
+    if not values:
+        unknown = [f"it sent {', '.join(raw.ignored)[:100]}, which need a key map"] if raw.ignored else []
+        raise InputError("; ".join(problems or unknown) or "the message holds no measurement")
+    fields = {"tank_id": tank_id, "time": _time(raw, device, arrived, live), "sensor_id": raw.instrument}
+    return Reading.model_validate(fields | values), problems
+
+
+def _tank(sender: str, device: Device) -> str:
+    """Tilt Pi may add the hardware address to a colour."""
+    for name in (sender.casefold(), sender.casefold().partition(":")[0], ANY_SENDER):
+        if name in device.tanks:
+            return device.tanks[name]
+    raise InputError(f"{sender or 'a sender with no name'} has no tank: give it one under Devices")
+
+
+def _converted(name: str, value: Any, unit: str) -> float | bool:
+    if name == "remote":
+        if str(value).lower() not in ("true", "false", "1", "0"):
+            raise InputError(f"{value!r:.20} is neither true nor false")
+        return str(value).lower() in ("true", "1")
+    number = _number(value, LARGEST)
+    if name == "gravity" and unit in _GRAVITY_SCALES:
+        return round(plato_from_sg(number / scale), 3) if (scale := _GRAVITY_SCALES[unit]) else number
+    if name in ("temp", "setpoint") and unit in ("c", "f", "k"):
+        return round(number - 273.15 if unit == "k" else to_celsius(number, "f" if unit == "f" else "c"), 3)
+    if name == "pressure" and unit in _BAR_PER:
+        return round(number * _BAR_PER[unit], 4)
+    if name in _FIELDS:
+        raise InputError(f"unknown unit {unit!r:.20}")
+    return number
+
+
+def _number(value: Any, largest: float) -> float:
+    try:
+        if not isinstance(value, bool) and abs(number := float(value)) < largest:
+            return number
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{value!r:.20} is not a usable number")
+
+
+def _time(raw: Raw, device: Device, arrived: datetime, live: bool) -> datetime:
+    if raw.time is None or raw.time[1] in (None, ""):
+        return arrived
+    kind, value = raw.time
+    try:
+        if kind == "epoch_ms":
+            time = datetime.fromtimestamp(_number(value, 7e12) / 1000, UTC)
+        elif kind == "serial":
+            time = SERIAL_EPOCH + timedelta(seconds=round(86_400 * _number(value, 1e5)))
+        else:
+            time = datetime.fromisoformat(value)
+        if time.tzinfo is None:  # of the hour that autumn repeats, the one nearer to the arrival
+            both = (time.replace(tzinfo=device.time_zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+            time = min(both, key=lambda one: abs(one - arrived))
+        is_set = time > CLOCK_SET_AFTER
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"the time {value!r:.40} cannot be read") from None
+    if not (is_set or live):
+        raise InputError(f"the time {value!r:.40} lies in {time.year}: is the sender's clock set?")
+    return time if is_set else arrived

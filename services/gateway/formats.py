@@ -1,0 +1,157 @@
+"""One decoder for each wire format. A decoder only renames: `conversion` judges the values and the time."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from fermtwin.services.registry import Device, DeviceGravity
+from fermtwin.twin.errors import InputError
+from fermtwin.twin.events import RANGES
+from fermtwin.twin.units import TempUnit
+
+
+@dataclass(frozen=True)
+class Raw:
+    """One measurement, in the sender's own units and spelling."""
+
+    values: Mapping[str, Any]  # `gravity`, `temp`, `setpoint` and `pressure` in the units below, or a reading's fields
+    sender: str = ""  # what the device calls it, which chooses the tank
+    instrument: str | None = None  # what tells it from another in the same tank
+    gravity_unit: Any = None
+    temp_unit: Any = None
+    pressure_unit: Any = "psi"
+    time: tuple[Literal["serial", "epoch_ms", "iso"], Any] | None = None
+    ignored: list[str] = field(default_factory=list)
+
+
+class NotAMeasurement(InputError):
+    pass
+
+
+def ispindel(body: Any, device: Device) -> Iterator[Raw]:
+    """GravityMon extends it, and has spelt the unit's key both ways."""
+    body = _object(body)
+    yield Raw(
+        {"gravity": body.get("gravity"), "temp": body.get("temperature")},
+        sender=_text(body.get("name")),
+        instrument=f"{device.name} {_text(body.get('ID', body.get('id')))}".strip(),
+        gravity_unit=body.get("gravity-unit"),
+        temp_unit=body.get("temp_units", body.get("temp-units")),
+    )
+
+
+def tilt(body: Any, device: Device) -> Iterator[Raw]:
+    colour = _text(_object(body).get("Color"))
+    values, time = {"gravity": body.get("SG"), "temp": body.get("Temp")}, body.get("Timepoint")
+    yield Raw(values, colour, _tilt(colour), "sg", "f", time=("serial", time))
+
+
+def tiltbridge(body: Any, device: Device) -> Iterator[Raw]:
+    """All Tilts at once from its local target, or one from its custom target."""
+    for one in map(_object, _object(body["tilts"]).values() if "tilts" in _object(body) else [body]):
+        colour, values = (
+            _text(one.get("color", one.get("name"))),
+            {"gravity": one.get("gravity"), "temp": one.get("temp")},
+        )
+        yield Raw(values, colour, _tilt(colour), "sg", one.get("tempUnit", one.get("temp_unit")))
+
+
+def tiltbridge_mqtt(body: Any, device: Device) -> Iterator[Raw]:
+    """Its `timeStamp` is uptime."""
+    colour, values = _text(_object(body).get("Color")), {"gravity": body.get("SG"), "temp": body.get("Temp")}
+    yield Raw(values, colour, _tilt(colour), "sg", body.get("tempunits"))
+
+
+def rapt(body: Any, device: Device) -> Iterator[Raw]:
+    """Our own template. A temperature controller has a target, and no gravity."""
+    body = _object(body)
+    yield Raw(
+        {"gravity": body.get("gravity"), "temp": body.get("temperature"), "setpoint": body.get("target_temperature")},
+        sender=_text(body.get("device_name")),
+        instrument=f"{device.name} {_text(body.get('device_id'))}".strip(),
+        temp_unit="c",
+        time=("iso", body.get("created_date")),
+    )
+
+
+def brewfather(body: Any, device: Device) -> Iterator[Raw]:
+    name = _text(_object(body).get("name"))
+    values = {key: body.get(key) for key in ("gravity", "temp", "ph", "pressure")}
+    units = body.get("gravity_unit") or "G", body.get("temp_unit") or "C", body.get("pressure_unit") or "psi"
+    yield Raw(values, name, f"{device.name} {name}".strip(), *units)
+
+
+def brewers_friend(body: Any, device: Device) -> Iterator[Raw]:
+    name = _text(_object(body).get("name"))
+    values = {key: body.get(key) for key in ("gravity", "temp", "ph")}
+    values |= {"pressure": body.get("psi"), "setpoint": body.get("temp_target")}
+    yield Raw(values, name, f"{device.name} {name}".strip(), body.get("gravity_unit"), body.get("temp_unit") or "C")
+
+
+# ThingsBoard's keys are anyone's to choose. These need no map, and a map leads to one of them.
+THINGSBOARD_KEYS = (*RANGES, "remote", "gravity", "sg", "brix", "temperature", "temp", "temp_f", "setpoint")
+
+
+def thingsboard(body: Any, device: Device) -> Iterator[Raw]:
+    for one in map(_object, body if isinstance(body, list) else [body]):
+        given = _object(one["values"]) if "values" in one else one
+        named = {device.key_map.get(key, key.lower()): value for key, value in given.items()}
+        values = {key.replace("temperature", "temp"): named[key] for key in THINGSBOARD_KEYS if key in named}
+        ignored = [key for key in named if key not in THINGSBOARD_KEYS]
+        yield Raw(values, instrument=device.name, time=("epoch_ms", one.get("ts")), ignored=ignored)
+
+
+def own(body: Any, device: Device) -> Iterator[Raw]:
+    """A reading as on the inputs topic, or a list of them. Its tank and time may be left out."""
+    for one in map(_object, body if isinstance(body, list) else [body]):
+        if one.get("type", "reading") != "reading":
+            raise NotAMeasurement("a device can send only readings")
+        if (tank_id := one.get("tank_id")) is not None and tank_id not in device.tanks.values():
+            raise NotAMeasurement("this device is not registered for that tank")
+        values = {key: one[key] for key in (*RANGES, "remote") if key in one}
+        if unknown := one.keys() - {*values, "type", "v", "tank_id", "time", "sensor_id"}:
+            raise InputError(f"{min(unknown)[:40]}: unknown field")
+        sensor = _text(one.get("sensor_id"))
+        sender = next((name for name, tank in device.tanks.items() if tank == tank_id), sensor)
+        yield Raw(values, sender, f"{device.name} {sensor}".strip(), time=("iso", one.get("time")))
+
+
+class Format(NamedTuple):
+    label: str
+    decode: Callable[[Any, Device], Iterator[Raw]]
+    carrier: Literal["json", "form", "mqtt"] = "json"
+    by_colour: bool = False  # one device relays several Tilts, so each needs its own tank
+    gravity_unit: DeviceGravity | None = None  # where the format settles it, or has a default of its own
+    temp_unit: TempUnit | None = None
+
+
+FORMATS = {
+    "ispindel": Format("iSpindel", ispindel),
+    "gravitymon": Format("GravityMon", ispindel),
+    "tilt": Format("Tilt app or Tilt Pi", tilt, "form", True, "sg", "f"),
+    "tiltbridge": Format("TiltBridge", tiltbridge, "json", True, "sg"),
+    "rapt": Format("RAPT webhook", rapt, temp_unit="c"),
+    "brewfather": Format("Brewfather stream", brewfather, gravity_unit="sg", temp_unit="c"),
+    "brewers-friend": Format("Brewer's Friend stream", brewers_friend, temp_unit="c"),
+    "thingsboard": Format("ThingsBoard telemetry", thingsboard),
+    "json": Format("fermtwin JSON", own, gravity_unit="plato", temp_unit="c"),
+    "ispindel-mqtt": Format("iSpindel or GravityMon, by MQTT", ispindel, "mqtt"),
+    "tiltbridge-mqtt": Format("TiltBridge, by MQTT", tiltbridge_mqtt, "mqtt", True, "sg"),
+    "thingsboard-mqtt": Format("ThingsBoard gateway, by MQTT", thingsboard, "mqtt"),
+}
+
+
+def _object(body: Any) -> dict[str, Any]:
+    if not isinstance(body, dict):
+        raise InputError("expected a JSON object")
+    return body
+
+
+def _text(value: Any) -> str:
+    text = str(value) if isinstance(value, str | int) else ""
+    return "".join(filter(str.isprintable, text[:60])).strip()
+
+
+def _tilt(colour: str) -> str:
+    """Not named after its bridge, so that one Tilt which two bridges hear is one sensor."""
+    return f"Tilt {colour.lower()}"

@@ -1,0 +1,70 @@
+"""The gateway's HTTP side. A device's token says which format it speaks, whichever of these paths it uses."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+
+from fermtwin.services.gateway.formats import FORMATS, NotAMeasurement
+from fermtwin.services.gateway.intake import MAX_BODY_BYTES, Intake, TooOften, parse_json
+from fermtwin.services.registry import token_hash
+from fermtwin.services.stream.connection import KafkaTrouble
+from fermtwin.twin.errors import InputError
+
+PATHS = ("/in", "/in/{token}", "/stream", "/stream/{token}", "/api/v1/{token}/telemetry")
+_WORDS = {200: "success", 401: "unauthorized", 429: "rate-limit"}  # Brewer's Friend's
+
+
+def gateway_routes(intake: Intake) -> list[web.RouteDef]:
+    threads = ThreadPoolExecutor(16, "gateway")  # its own, so that a slow page keeps no device waiting
+
+    async def post(request: web.Request) -> web.Response:
+        try:
+            data: bytes | None = await request.clone(client_max_size=MAX_BODY_BYTES).read()
+        except web.HTTPRequestEntityTooLarge:
+            data = None
+        try:
+            status, detail = await asyncio.get_running_loop().run_in_executor(threads, _answer, intake, request, data)
+        except KafkaTrouble as error:
+            status, detail = 503, str(error)
+        # The Tilt app shows `result`. Brewer's Friend's clients read the other two.
+        body = {"result": detail, "message": _WORDS.get(status, "failure"), "detail": detail}
+        return web.json_response(body, status=status)
+
+    return [web.route(method, path, post) for path in PATHS for method in ("GET", "POST")]
+
+
+def _answer(intake: Intake, request: web.Request, data: bytes | None) -> tuple[int, str]:
+    by_token = intake.link.registry.by_token
+    found = ((token, by_token.get(token_hash(token))) for token in _tokens(request, data or b"") if token)
+    token, device = next((pair for pair in found if pair[1]), ("", None))
+    if device is None:  # nothing of it is shown, since a mistyped token is nearly a secret
+        intake.refuse(None, reason := "no token, or one that is not registered", f"from {request.remote}")
+        return 401, reason
+    if data is None:
+        intake.refuse(device, reason := f"a message may have {MAX_BODY_BYTES:,} bytes", "")
+        return 413, reason
+    text = request.query_string if request.method == "GET" else data.decode(errors="replace")
+
+    def body() -> Any:
+        if request.method == "GET":
+            return {key: value for key, value in request.query.items() if value != token and key != "token"}
+        return dict(parse_qsl(text)) if FORMATS[device.format].carrier == "form" else parse_json(data)
+
+    try:
+        readings = intake.take(device, body, text.replace(token, "…"))
+    except InputError as error:
+        return {TooOften: 429, NotAMeasurement: 403}.get(type(error), 400), str(error)
+    return 200, f"{len(readings)} saved"
+
+
+def _tokens(request: web.Request, data: bytes) -> list[str | None]:
+    headers, query = request.headers, request.query
+    tokens = [request.match_info.get("token"), headers.get("Authorization", "").removeprefix("Bearer ")]
+    tokens += [headers.get("X-API-KEY"), query.get("token"), query.get("id")]
+    with suppress(InputError, AttributeError):
+        tokens.append(None if tokens[0] else str(parse_json(data).get("token") or ""))
+    return tokens

@@ -1,0 +1,104 @@
+"""What HTTP and MQTT share: decode a message, store its readings, and tell the operator of what was refused."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+from threading import Lock
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from fermtwin.services.gateway.conversion import to_reading
+from fermtwin.services.gateway.formats import FORMATS
+from fermtwin.services.registry import Device
+from fermtwin.services.stream.connection import KafkaTrouble
+from fermtwin.services.stream.link import Link
+from fermtwin.services.stream.metrics import Metrics
+from fermtwin.services.stream.topics import OUTPUTS
+from fermtwin.twin.errors import InputError, explain
+from fermtwin.twin.events import Reading
+from fermtwin.twin.outputs import Rejected, output_id
+
+MAX_BODY_BYTES, MAX_READINGS = 262_144, 2_000
+MESSAGES_PER_MINUTE = 120  # of one device, for each of its tanks
+COMPLAINTS_PER_MINUTE = 10  # about one device, or about all strangers together
+
+
+class TooOften(InputError):
+    pass
+
+
+class Allowance:
+    """So many of each thing in a minute."""
+
+    def __init__(self) -> None:
+        self._minute, self._counts, self._lock = 0, Counter[str](), Lock()
+
+    def take(self, what: str, most: int) -> bool:
+        with self._lock:
+            if (minute := int(time.monotonic() // 60)) != self._minute:
+                self._minute, self._counts = minute, Counter()
+            self._counts[what] += 1
+            return self._counts[what] <= most
+
+
+def parse_json(data: bytes) -> Any:
+    try:
+        return from_json(data)
+    except ValueError as error:
+        raise InputError(f"the body is not JSON: {error}") from None
+
+
+def readings_in(body: Any, device: Device, arrived: datetime) -> tuple[list[Reading], list[str]]:
+    raws = list(islice(FORMATS[device.format].decode(body, device), MAX_READINGS + 1))
+    if len(raws) > MAX_READINGS:
+        raise InputError(f"a message may hold {MAX_READINGS:,} readings")
+    readings, problems = [], []
+    for raw in raws:
+        try:
+            reading, left_out = to_reading(raw, device, arrived, live=len(raws) == 1)
+            readings.append(reading)
+            problems += left_out
+        except InputError as error:
+            problems.append(str(error))
+        except ValidationError as error:
+            problems.append(explain(error))
+    return readings, list(dict.fromkeys(problems))[:5]
+
+
+class Intake:
+    def __init__(self, link: Link, now: Callable[[], datetime], metrics: Metrics) -> None:
+        self.link, self._now, self._metrics, self._allowance = link, now, metrics, Allowance()
+
+    def take(self, device: Device, body: Callable[[], Any], shown: str) -> list[Reading]:
+        """Returns once Kafka has the readings. `shown` is the message for the operator, without its token."""
+        try:
+            if not self._allowance.take(device.name, MESSAGES_PER_MINUTE * len(device.tanks)):
+                raise TooOften(f"more than {MESSAGES_PER_MINUTE} messages a minute")
+            readings, problems = readings_in(body(), device, self._now())
+            if problems and not readings:
+                raise InputError("; ".join(problems))
+        except InputError as error:
+            self.refuse(device, str(error), shown)
+            raise
+        with self.link.writer() as writer:
+            writer.write(readings)
+        self._metrics.posts.labels("ok").inc()
+        self._complain(device, problems, shown)
+        return readings
+
+    def refuse(self, device: Device | None, reason: str, shown: str) -> None:
+        self._metrics.posts.labels("failed").inc()
+        self._complain(device, [reason], shown)
+
+    def _complain(self, device: Device | None, reasons: Iterable[str], shown: str) -> None:
+        source, now = f"device {device.name}" if device else "an unknown device", self._now()
+        if (reason := "; ".join(reasons)) and self._allowance.take(f"\t{source}", COMPLAINTS_PER_MINUTE):
+            rejected = Rejected.of(reason, shown, source, time=now, id=output_id(source, reason, now))
+            with suppress(KafkaTrouble), self.link.writer() as writer:
+                writer.send(OUTPUTS["rejected"], rejected.model_dump_json().encode(), source.encode())
+                writer.flush()

@@ -1,0 +1,65 @@
+"""The gateway's MQTT side. The broker checks logins, and the topic names the device."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from fermtwin.services.gateway.intake import MAX_BODY_BYTES, Intake, parse_json
+from fermtwin.services.mqtt import subscribed
+from fermtwin.services.settings import Settings
+from fermtwin.twin.errors import InputError
+
+THINGSBOARD = "v1/gateway/telemetry"
+TILT_COLOURS = ("Red", "Green", "Black", "Purple", "Orange", "Blue", "Yellow", "Pink")
+TOPICS = ("ispindel/+/+", THINGSBOARD, *(f"+/tilt_{colour}" for colour in TILT_COLOURS))
+BURST_SECONDS = 3.0  # an iSpindel sends each value on its own topic, and the unit after the temperature
+_ISPINDEL_KEYS = ("gravity", "temperature", "temp_units")
+
+
+class MqttGateway:
+    def __init__(self, settings: Settings, intake: Intake) -> None:
+        self._settings, self._intake = settings, intake
+        self._bursts: dict[str, tuple[float, dict[str, str]]] = {}
+
+    def run(self) -> Iterator[float]:
+        """A duty."""
+        with subscribed(self._settings, "gateway", TOPICS, lasting=True) as mqtt:
+            while True:
+                for message in mqtt.poll(0.2):
+                    if not message.retain:  # which may be of any age
+                        self._hear(message.topic, bytes(message.payload))
+                    mqtt.client.ack(message.mid, message.qos)
+                for name, (began, values) in list(self._bursts.items()):
+                    if time.monotonic() > began + BURST_SECONDS:
+                        del self._bursts[name]
+                        self._take(name, "ispindel-mqtt", values.copy, json.dumps(values))
+                yield 0
+
+    def _hear(self, topic: str, payload: bytes) -> None:
+        parts, text = topic.split("/"), payload[:MAX_BODY_BYTES].decode(errors="replace")
+        if len(payload) > MAX_BODY_BYTES:
+            self._intake.refuse(None, f"a message may have {MAX_BODY_BYTES:,} bytes", topic)
+        elif topic == THINGSBOARD:
+            try:
+                if not isinstance(body := parse_json(payload), dict):
+                    raise InputError("expected a JSON object")
+            except InputError as error:
+                self._intake.refuse(None, f"{topic}: {error}", text)
+                return
+            for name in body:
+                self._take(name, "thingsboard-mqtt", partial(body.get, name), text)
+        elif len(parts) == 2:
+            self._take(parts[0], "tiltbridge-mqtt", partial(parse_json, payload), text)
+        elif parts[-1] in _ISPINDEL_KEYS:
+            self._bursts.setdefault(parts[1], (time.monotonic(), {}))[1][parts[-1]] = text[:40]
+
+    def _take(self, name: str, format: str, body: Callable[[], Any], shown: str) -> None:
+        device = self._intake.link.registry.devices.get(name.casefold())
+        if device is None or device.format != format:
+            self._intake.refuse(None, f"MQTT: no such device is registered under the name {name!r:.70}", shown)
+            return
+        with suppress(InputError):  # the operator has been told
+            self._intake.take(device, body, shown)

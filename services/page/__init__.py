@@ -1,0 +1,1 @@
+"""The operator page, which `demo` and `serve` both show."""

@@ -1,0 +1,89 @@
+"""The cellar at a glance, and the morning round."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from fermtwin.control.notices import Notice
+from fermtwin.control.status import TankStatus
+from fermtwin.services.page.actions import measured, recipes_of
+from fermtwin.services.page.forms import Form, Reply
+from fermtwin.services.page.office import Office
+from fermtwin.twin.errors import InputError
+from fermtwin.twin.events import Sample
+
+EMPTY_SHOWN_FOR = timedelta(days=60)
+CLOCK_STOPPED_AFTER = timedelta(minutes=2)
+_GRAVITY = {"critical": 0, "warning": 1, "info": 2}
+
+
+def by_name(name: str) -> list[tuple[int, str]]:
+    """FV2 comes before FV10."""
+    return [(int(part), "") if part.isdecimal() else (-1, part.casefold()) for part in re.split(r"(\d+)", name)]
+
+
+def gravest_first(notices: list[Notice]) -> list[Notice]:
+    return sorted(
+        (one for one in notices if one.stands), key=lambda one: (one.acknowledged, _GRAVITY[one.alert.severity])
+    )
+
+
+def cellar_view(office: Office, query: Mapping[str, str]) -> dict[str, Any]:
+    sights, now = office.sights(), office.now()
+    tanks = [tank for sight in sights for tank in sight.tanks]
+    running = sorted((tank for tank in tanks if tank.batch), key=lambda tank: (_rank(tank, now), by_name(tank.tank_id)))
+    emptied = {tank.tank_id: tank.emptied for tank in tanks if tank.emptied and now - tank.emptied < EMPTY_SHOWN_FOR}
+    wired = {tank_id for device in office.link.registry.devices.values() for tank_id in device.tanks.values()}
+    empty = sorted((wired | emptied.keys()) - {tank.tank_id for tank in running}, key=by_name)
+    troubles = list(office.worker.troubles().values())
+    stopped = [sight.now for sight in sights if not sight.now or now - sight.now > CLOCK_STOPPED_AFTER]
+    if stopped and office.worker.post.own_clock:
+        troubles.insert(0, "Some tanks are not being watched just now, and may be missing or out of date here")
+    return {
+        "running": running,
+        "needing": sum(_rank(tank, now) < 4 for tank in running),
+        "empty": [(tank_id, emptied.get(tank_id)) for tank_id in empty],
+        "notices": list({one.alert.kind: one for sight in sights for one in sight.notices}.values()),
+        "troubles": troubles,
+        "simulated": office.worker.kafka.embedded and not office.worker.post.own_clock,
+        "recipes": recipes_of(office.settings),
+    }
+
+
+def _rank(tank: TankStatus, now: datetime) -> int:
+    """New alarms, then what waits for a person, then news, and then alarms that someone has seen."""
+    ranks = [
+        4 + _GRAVITY[one.alert.severity] if one.acknowledged else (0, 1, 3)[_GRAVITY[one.alert.severity]]
+        for one in tank.notices
+        if one.stands
+    ]
+    asks = tank.batch and tank.batch.asks_until and tank.batch.asks_until > now
+    return min([*ranks, 2 if asks else 9])
+
+
+def round_view(office: Office, query: Mapping[str, str]) -> dict[str, Any]:
+    running = [tank for sight in office.sights() for tank in sight.tanks if tank.batch]
+    return {"running": sorted(running, key=lambda tank: by_name(tank.tank_id))}
+
+
+def save_round(form: Form) -> Reply:
+    """A slip in one row loses no other."""
+    batches = {tank.tank_id: tank.batch.batch_id for tank in round_view(form.office, {})["running"]}
+    samples, problems = [], []
+    for suffix in (name.removeprefix("tank") for name in form.fields if name.startswith("tank.")):
+        tank_id = form[f"tank{suffix}"]
+        try:
+            if fields := measured(form, suffix):
+                if batches.get(tank_id) != form[f"batch{suffix}"]:
+                    raise InputError("that batch is no longer in this tank")
+                samples.append(form.make(Sample, tank_id=tank_id, **fields))
+        except InputError as error:
+            problems.append(f"{tank_id}: {error}")
+    if not samples and not problems:
+        raise InputError("Enter at least one value")
+    with form.office.desk() as desk:
+        refused = [f"{event.tank_id}: {reason}" for event, reason in desk.submit(samples)]
+    saved = len(samples) - len(refused)
+    message = f"Saved {saved} sample{'s' * (saved != 1)}.{' These need another look:' * bool(problems + refused)}"
+    return Reply(message, problems + refused, complete=not problems + refused)

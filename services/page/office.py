@@ -1,0 +1,57 @@
+"""What the page's views share: the whole cellar as Redis has it, and the line on which to change it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from fermtwin.control.cellar import TANK_PREFIX, Cellar
+from fermtwin.services.notifier import Channel
+from fermtwin.services.page.words import Words
+from fermtwin.services.settings import Settings
+from fermtwin.services.stream.desk import Desk
+from fermtwin.services.stream.link import Link
+from fermtwin.services.stream.sights import Sight
+from fermtwin.services.stream.topics import partition_of
+from fermtwin.services.stream.worker import Worker
+from fermtwin.twin.outputs import Rejected
+
+
+class Office:
+    def __init__(self, worker: Worker, link: Link, settings: Settings, channels: list[Channel]) -> None:
+        self.worker, self.link, self.settings, self.channels = worker, link, settings, channels
+        self.checkpoints = worker.post.checkpoints
+        self.words = Words(settings.units, settings.volume_unit, settings.time_zone)
+
+    def now(self) -> datetime:
+        """The wall clock, unless the stream brings its own."""
+        seats = () if self.worker.post.own_clock else self.worker.seats.values()
+        return max(filter(None, (seat.partition.cellar.now for seat in seats)), default=datetime.now(UTC))
+
+    def sights(self) -> list[Sight]:
+        return [Sight.stored(self.checkpoints, number) for number in range(self.link.partitions)]
+
+    def tank_ids(self) -> list[str]:
+        """Of every tank that has had a batch, or has a device."""
+        known = {tank.tank_id for sight in self.sights() for tank in sight.tanks if tank.batch or tank.emptied}
+        return sorted(known.union(*(device.tanks.values() for device in self.link.registry.devices.values())))
+
+    def spelt(self, name: str) -> str:
+        """So that fv1 does not become a second tank beside FV1."""
+        name, known = " ".join(name.split()), self.tank_ids()
+        return name if name in known else next((one for one in known if one.casefold() == name.casefold()), name)
+
+    def alone(self, tank_id: str) -> Cellar:
+        """A copy of one tank, if there is such a tank."""
+        states = self.checkpoints.some(partition_of(tank_id, self.link.partitions), [TANK_PREFIX + tank_id, "clock"])
+        return Cellar.restore(states, self.worker.post.models)
+
+    @contextmanager
+    def desk(self) -> Iterator[Desk]:
+        before = {id(one): one for one in self.link.rejections()}  # an earlier try may have looked just the same
+
+        def rejections() -> list[Rejected]:
+            self.link.refresh()
+            return [one for one in self.link.rejections() if id(one) not in before]
+
+        with self.link.writer() as writer:
+            yield Desk(writer, rejections, self.checkpoints)

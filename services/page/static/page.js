@@ -1,0 +1,97 @@
+// Posts forms, keeps the page current, and draws the chart. Replies only ever become text nodes.
+"use strict";
+
+const REFRESH_MS = 3000;
+const PATIENCE_MS = 10000;
+const byId = (id) => document.getElementById(id);
+const nonce = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+const served = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.innerHTML]));
+let pressed = false;
+
+function tell(form, { message, lines = [], complete }) {
+  const place = form.querySelector("output") ?? byId("toast");
+  const line = (tag, text) => Object.assign(document.createElement(tag), { textContent: text });
+  place.className = complete ? "done" : "refused";
+  place.replaceChildren(line("span", message), ...lines.map((text) => line("code", text)));
+  if (place.id === "toast") {
+    clearTimeout(tell.timer);
+    tell.timer = setTimeout(() => place.replaceChildren(), complete ? 4000 : 20000);
+  }
+}
+
+async function submit(form, button) {
+  const body = new FormData(form, button);
+  form.dataset.nonce ??= nonce(); // kept until it succeeds, so that trying again cannot count twice
+  body.set("nonce", form.dataset.nonce);
+  body.set("origin", location.origin);
+  const address = button?.getAttribute("formaction") ?? form.getAttribute("action");
+  const reply = await fetch(address, { method: "POST", body, headers: { "X-Requested-With": "fermtwin" } })
+    .then((response) => response.json())
+    .catch(() => ({ message: "No answer from fermtwin, so this may not be saved. Trying again is safe." }));
+  if (reply.go != null) return reply.go ? location.assign(reply.go) : location.reload();
+  if (reply.complete) {
+    delete form.dataset.nonce;
+    form.reset();
+    showFields();
+    if ("closes" in form.dataset) form.closest("details").open = false;
+  }
+  tell(form, reply);
+  await refresh();
+}
+
+async function refresh() {
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => null);
+  const text = response && response.status < 500 ? await response.text().catch(() => null) : null;
+  byId("lost").hidden = text !== null || document.body.dataset.shape === "trouble"; // which says so itself
+  if (text === null || pressed) return; // redrawing under a finger would break off its tap
+  const fresh = new DOMParser().parseFromString(text, "text/html");
+  if (fresh.body.dataset.shape !== document.body.dataset.shape) return location.reload();
+  for (const part of fresh.querySelectorAll("[data-live]")) {
+    const shown = byId(part.id);
+    if (served.get(part.id) === part.innerHTML || shown.querySelector("details[open], input:focus")) continue;
+    served.set(part.id, part.innerHTML);
+    shown.replaceChildren(...part.childNodes);
+    if (part.id === "figure") draw();
+  }
+}
+
+function draw() {
+  const { data, layout } = JSON.parse(byId("figure")?.textContent ?? "{}");
+  if (!data) return;
+  const [chart, first] = [byId("chart"), !byId("chart").data];
+  chart.style.height = `${layout.height}px`;
+  layout.dragmode = matchMedia("(pointer: coarse)").matches ? false : "zoom"; // a finger scrolls the page
+  Plotly.react(chart, data, layout, { responsive: true, displayModeBar: false });
+  if (first && byId("strike")) {
+    chart.on("plotly_click", ({ points: [{ customdata: span }] }) => {
+      if (span) [byId("strike").elements.from.value, byId("strike").elements.until.value] = span;
+    });
+  }
+}
+
+// A device's form shows only the fields that its kind needs.
+function showFields() {
+  const needs = byId("format")?.selectedOptions[0].dataset.needs.split(" ");
+  for (const field of document.querySelectorAll("[data-need]")) field.hidden = !needs.includes(field.dataset.need);
+}
+
+addEventListener("submit", async (event) => {
+  const [form, button] = [event.target, event.submitter];
+  if (form.getAttribute("method") !== "post") return;
+  event.preventDefault();
+  const question = button?.dataset.confirm;
+  if (form.ariaBusy || (question && !confirm(question))) return;
+  form.ariaBusy = "true";
+  await submit(form, button).finally(() => (form.ariaBusy = null));
+});
+for (const type of ["pointerdown", "pointermove", "pointerup", "pointercancel"]) {
+  addEventListener(type, (event) => (pressed = event.buttons > 0), true);
+}
+addEventListener("change", showFields);
+showFields();
+draw();
+(async function follow() {
+  await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  if (!document.hidden) await refresh().catch(() => {});
+  follow();
+})();

@@ -1,0 +1,68 @@
+"""An entry in a tank's diary, in a brewer's words."""
+
+from fermtwin.control.diary import Entry
+from fermtwin.services.page.words import Words
+from fermtwin.twin import events
+from fermtwin.twin.alerts.names import NAMES, headline
+from fermtwin.twin.outputs import Alert
+
+MODES = {
+    "off": ("Off", "No advice, and no setpoints."),
+    "advise": ("Advise", "fermtwin suggests temperatures. Only you change them."),
+    "approve": ("Ask me", "fermtwin sets the temperature, but only by a plan that you approve."),
+    "automatic": ("Automatic", "fermtwin sets the temperature, within the recipe's limits."),
+}
+
+
+def told(entry: Entry, words: Words) -> str:
+    say = words.units
+    match entry:
+        case Alert():
+            over = " is over" if entry.state == "cleared" and entry.kind != "finished" else ""
+            return f"{headline(entry).rstrip('?')}{over}. {entry.message.removeprefix(f'{entry.tank_id}: ')}"
+        case events.Sample():
+            return f"Sample: {', '.join(_sampled(entry, words))}."
+        case events.Addition():
+            sugar = f", {words.weight(entry.extract_kg)} of sugar" if entry.extract_kg else ""
+            volume = f", {words.volume(entry.volume_l)}" if entry.volume_l else ""
+            return f"Added: {entry.kind.replace('_', ' ')}{sugar}{volume}."
+        case events.Fill():
+            return f"Topped up with {words.volume(entry.volume_l)} at {say.gravity(entry.og_plato)}."
+        case events.Transfer():
+            amount = words.volume(entry.volume_l) if entry.volume_l else "all"
+            return f"Moved {amount} to {entry.to_tank_id or 'elsewhere'}."
+        case events.BatchStarted():
+            return f"Batch {entry.batch_id} pitched."
+        case events.Acknowledgement():
+            return f"Acknowledged: {NAMES[entry.kind]}"
+        case events.ReadingStruck():
+            first, last = words.moment(entry.reading_time), words.moment(entry.until or entry.reading_time)
+            return f"Struck the readings of {first}{f' to {last}' * (first != last)}."
+        case events.ModeSet():
+            return f"Mode set to {MODES[entry.mode][0]}."
+        case events.Approval():
+            return f"Approved a plan from {say.temp(entry.plan[0].setpoint_c)}, until {words.moment(entry.until)}."
+        case events.CrashApproval():
+            return f"Approved the crash{', with no diacetyl test' * entry.waive_diacetyl}."
+        case events.Decline():
+            return "Declined the advice."
+        case events.BatchEnded():
+            return "Batch ended."
+        case events.Reading():
+            return ""
+
+
+def _sampled(sample: events.Sample, words: Words) -> list[str]:
+    gravity = (
+        (lambda brix: f"{brix:g} °Bx by refractometer") if sample.method == "refractometer" else words.units.gravity
+    )
+    parts = [
+        (sample.plato, gravity),
+        (sample.temp_c, words.units.temp),
+        (sample.ph, "pH {:.2f}".format),
+        (sample.diacetyl_mg_l, "diacetyl {:g} mg/L".format),
+        (sample.diacetyl_passed, lambda passed: f"diacetyl test {'passed' if passed else 'failed'}"),
+        (sample.nitrogen_mg_l, "nitrogen {:g} mg/L".format),
+        (sample.sugar_g_l, "sugar {:g} g/L".format),
+    ]
+    return [say(value) for value, say in parts if value is not None]

@@ -1,0 +1,1 @@
+"""Carries commands to the plant, and reads back the setpoint in force."""

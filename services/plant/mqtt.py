@@ -1,0 +1,58 @@
+"""The plant by MQTT: `fermtwin/TANK/command` out, and `fermtwin/TANK/state` in. Neither is ever retained."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote
+
+from pydantic import BaseModel, ValidationError
+
+from fermtwin.services.mqtt import Mqtt, subscribed
+from fermtwin.services.plant.bridge import ReadBack, TankTrouble
+from fermtwin.services.settings import Settings
+from fermtwin.twin.errors import explain
+from fermtwin.twin.outputs import Setpoint
+
+
+class _State(BaseModel, allow_inf_nan=False):
+    setpoint_c: float
+    remote: bool
+    temp_c: float | None = None
+
+
+class MqttPlant:
+    def __init__(self, mqtt: Mqtt) -> None:
+        self._mqtt, self._states, self._troubles = mqtt, dict[str, bytes](), dict[str, str]()
+
+    def send(self, tank_id: str, command: Setpoint | None, heartbeat: int) -> None:
+        lease = command and command.model_dump(
+            mode="json", include={"batch_id", "setpoint_c", "sequence", "expires_at"}
+        )
+        body = lease | {"heartbeat": heartbeat} if lease else {"heartbeat": 0}
+        self._mqtt.client.publish(_topic(tank_id, "command"), json.dumps(body))
+
+    def read(self, tank_id: str) -> ReadBack | None:
+        """Only what has come since the last call, so that a dead controller's word is not repeated."""
+        self._states |= {message.topic: bytes(message.payload) for message in self._mqtt.poll(0) if not message.retain}
+        if payload := self._states.pop(_topic(tank_id, "state"), None):
+            try:
+                state = _State.model_validate_json(payload)
+            except ValidationError as error:
+                self._troubles[tank_id] = f"its state cannot be read: {explain(error)}"
+            else:
+                self._troubles.pop(tank_id, None)
+                return ReadBack(state.setpoint_c, state.remote, state.temp_c)
+        if tank_id in self._troubles:
+            raise TankTrouble(self._troubles[tank_id])
+        return None
+
+
+@contextmanager
+def mqtt_plant(settings: Settings) -> Iterator[MqttPlant]:
+    topics = [_topic(tank_id, "state") for tank_id in settings.mqtt_tanks]
+    with subscribed(settings, "plant", topics, lasting=False) as mqtt:
+        yield MqttPlant(mqtt)
+
+
+def _topic(tank_id: str, leaf: str) -> str:
+    return f"fermtwin/{quote(tank_id, safe='')}/{leaf}"

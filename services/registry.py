@@ -1,0 +1,84 @@
+"""Devices and users, as the compacted topic `fermtwin.registry` holds them. Secrets are kept only as hashes."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from fermtwin.services.stream.clients import Writer
+from fermtwin.services.stream.topics import REGISTRY
+from fermtwin.twin.errors import FermtwinError
+from fermtwin.twin.message import Message, Name
+from fermtwin.twin.units import TempUnit
+
+Role = Literal["viewer", "operator"]
+DeviceGravity = Literal["plato", "sg", "sg1000"]
+ANY_SENDER = ""
+
+
+class Record(Message):
+    v: Literal[1] = 1
+    name: Name = Field(max_length=60)
+    time: datetime
+    by: str
+    removed: bool = False  # rather than a tombstone, which could not say by whom
+
+
+class Device(Record):
+    type: Literal["device"] = "device"
+    format: str
+    token_hash: str | None  # None by MQTT, where the broker checks the login
+    tanks: dict[str, Name] = Field(max_length=500)  # by the name that a sender gives, in lower case
+    gravity_unit: DeviceGravity
+    temp_unit: TempUnit
+    time_zone: ZoneInfo
+    key_map: dict[str, str] = Field(default_factory=dict, max_length=50)  # ThingsBoard's, to ours
+
+
+class User(Record):
+    type: Literal["user"] = "user"
+    role: Role
+    password_hash: str = Field(repr=False)
+
+
+_RECORD: TypeAdapter[Device | User] = TypeAdapter(Annotated[Device | User, Field(discriminator="type")])
+
+
+def token_hash(token: str) -> str:
+    """Tokens are random, so a quick hash is enough."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def store(writer: Writer, record: Device | User) -> None:
+    writer.send(REGISTRY, record.model_dump_json().encode(), f"{record.type}:{record.name.casefold()}".encode(), 0)
+    writer.flush()
+
+
+class Registry:
+    """Its mappings are replaced and never changed, so any thread may read them. Names ignore case."""
+
+    def __init__(self) -> None:
+        self.devices: dict[str, Device] = {}
+        self.users: dict[str, User] = {}
+        self.by_token: dict[str, Device] = {}
+        self.has_had_users = False  # so that removing the last one does not open the page to all
+
+    def take(self, values: Iterable[bytes]) -> None:
+        if not (values := [value for value in values if value]):
+            return
+        devices, users = dict(self.devices), dict(self.users)
+        for value in values:
+            try:
+                record = _RECORD.validate_json(value)
+            except ValidationError:  # skipping it might leave a removed user in
+                raise FermtwinError(f"{REGISTRY} holds a record that this fermtwin cannot read") from None
+            if isinstance(record, User):
+                users[record.name.casefold()], self.has_had_users = record, True
+            else:
+                devices[record.name.casefold()] = record
+        self.users = {name: user for name, user in users.items() if not user.removed}
+        self.devices = {name: device for name, device in devices.items() if not device.removed}
+        self.by_token = {device.token_hash: device for device in self.devices.values() if device.token_hash}

@@ -1,0 +1,90 @@
+"""The line to Kafka that the page, the gateway, the notifier and the bridges share."""
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from confluent_kafka import KafkaException
+from pydantic import ValidationError
+
+from fermtwin.services.registry import Device, Registry, User, store
+from fermtwin.services.stream.clients import Reader, Writer, reading, writing
+from fermtwin.services.stream.connection import Kafka, KafkaTrouble
+from fermtwin.services.stream.topics import OUTPUTS, REGISTRY
+from fermtwin.twin.outputs import Rejected
+
+KEPT_REJECTIONS = 2_000
+REFRESH_SECONDS = 1.0
+_DOWN = "Kafka cannot be reached. Nothing was saved: try again shortly"
+
+
+def rejections_in(values: Iterable[bytes]) -> Iterator[Rejected]:
+    for value in values:
+        with suppress(ValidationError):  # not ours
+            yield Rejected.model_validate_json(value)
+
+
+class Link:
+    """Follows the registry and the latest rejections. While Kafka is away, callers hear so at once."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka, self._lock = kafka, threading.Lock()
+        self._registry: Registry | None = None
+        self._open: tuple[Writer, Reader, Reader, Registry] | None = None
+        self._rejections: deque[Rejected] = deque(maxlen=KEPT_REJECTIONS)
+        self.partitions = 0
+
+    @property
+    def is_up(self) -> bool:
+        return self._open is not None
+
+    @property
+    def registry(self) -> Registry:
+        """As last known, so that people can still log in and look during an outage."""
+        if self._registry is None:
+            raise KafkaTrouble("fermtwin is waiting for Kafka")
+        return self._registry
+
+    @contextmanager
+    def writer(self) -> Iterator[Writer]:
+        if (opened := self._open) is None:
+            raise KafkaTrouble(_DOWN)
+        try:
+            yield opened[0]
+        except KafkaException:
+            raise KafkaTrouble("Kafka did not answer in time, so this may not have been saved") from None
+
+    def register(self, record: Device | User) -> None:
+        with self.writer() as writer:
+            store(writer, record)
+            self.refresh()
+
+    def rejections(self) -> list[Rejected]:
+        return list(self._rejections.copy())
+
+    def refresh(self) -> None:
+        with self._lock:
+            if self._open:
+                _, records, rejected, registry = self._open
+                registry.take(records.drain())
+                self._rejections.extend(rejections_in(rejected.drain()))
+
+    def keep_open(self) -> Iterator[float]:
+        """A duty."""
+        with (
+            writing(self._kafka) as writer,
+            reading(self._kafka, [REGISTRY]) as records,
+            reading(self._kafka, [OUTPUTS["rejected"]], last=50) as rejected,
+        ):
+            (registry := Registry()).take(records.drain())
+            self._rejections.clear()
+            self.partitions, self._registry = writer.partitions, registry
+            self._open = writer, records, rejected, registry
+            try:
+                while True:
+                    self.refresh()
+                    yield REFRESH_SECONDS
+            finally:
+                with self._lock:
+                    self._open = None

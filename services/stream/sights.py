@@ -1,0 +1,41 @@
+"""A partition as people see it: kept beside its checkpoint, so that any worker can show the whole cellar."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from pydantic import TypeAdapter
+
+from fermtwin.control.cellar import TANK_PREFIX, Cellar
+from fermtwin.control.notices import Notice
+from fermtwin.control.status import TankStatus
+from fermtwin.services.stream.checkpoints import Checkpoints, States
+
+_PREFIX, _OWN = "status:", "status"
+_STATUS, _OWN_STATUS = TypeAdapter(TankStatus), TypeAdapter(tuple[datetime | None, list[Notice]])
+
+
+class Sight(NamedTuple):
+    now: datetime | None = None
+    tanks: Sequence[TankStatus] = ()
+    notices: Sequence[Notice] = ()  # about no one tank
+
+    @classmethod
+    def of(cls, cellar: Cellar) -> Self:
+        return cls(cellar.now, cellar.statuses(), cellar.notices())
+
+    @classmethod
+    def stored(cls, checkpoints: Checkpoints, partition: int, tank_id: str | None = None) -> Self:
+        """Of all its tanks, or of one."""
+        if tank_id is None:
+            states = dict(checkpoints.starting(partition, _OWN))
+        else:
+            states = dict(checkpoints.some(partition, [_OWN, _PREFIX + tank_id]))
+        now, notices = _OWN_STATUS.validate_json(states.pop(_OWN, b"[null, []]"))
+        return cls(now, [_STATUS.validate_json(state) for state in states.values()], notices)
+
+
+def with_statuses(cellar: Cellar, states: States) -> States:
+    tank_ids = (name.removeprefix(TANK_PREFIX) for name in states if name.startswith(TANK_PREFIX))
+    statuses = {_PREFIX + tank_id: _STATUS.dump_json(cellar.status(tank_id)) for tank_id in tank_ids}
+    return {**states, **statuses, _OWN: _OWN_STATUS.dump_json((cellar.now, cellar.notices()))}

@@ -1,0 +1,56 @@
+"""Who is told of what, and when a tank comes free."""
+
+from fermtwin.control import Cellar
+from fermtwin.twin import Acknowledgement, Addition, Approval, Decline, Delivery, ModeSet
+from fermtwin.twin.recipe_file import load_recipe
+from helpers import TANK, alerts, at, only, readings, started, tick, unadvised
+
+RECIPE = {"temp_c": 20, "min_c": 18, "max_c": 22}
+
+
+def due(cellar, hours, channel="phone"):
+    cellar = Cellar.restore(cellar.snapshot())
+    return [one.alert.kind for one in cellar.status(TANK).notices if one.is_due(channel, at(hours))]
+
+
+def deliver(cellar, alert, hours, **more):
+    cellar.process([Delivery(tank_id=TANK, time=at(hours), alert_id=alert.id, channel="phone", **more)])
+
+
+def test_a_notice_is_due_until_it_gets_through_and_then_only_while_critical_and_unacknowledged():
+    cellar = Cellar()
+    outputs = cellar.process([*unadvised(recipe=RECIPE), *readings(6, temp_c=lambda hours: 20 + 1.5 * hours), tick(9)])
+    hot, silent = alerts(outputs, "temperature_high")[-1], alerts(outputs, "sensor_silent")[0]
+    assert (hot.severity, silent.severity) == ("critical", "warning")
+    deliver(cellar, hot, 9, error="500")
+    deliver(cellar, silent, 9)
+    assert due(cellar, 9) == ["temperature_high"] and len(due(cellar, 9, "mail")) == 2
+    deliver(cellar, hot, 9)
+    assert (due(cellar, 9.4), due(cellar, 9.5)) == ([], ["temperature_high"])
+    cellar.process([Acknowledgement(tank_id=TANK, time=at(9), kind="temperature_high")])
+    assert due(cellar, 20) == []
+
+
+def test_people_hear_when_a_finish_is_taken_back():
+    cellar = Cellar()
+    [finished] = alerts(cellar.process([*unadvised(), *readings(150)]), "finished")
+    deliver(cellar, finished, 150)
+    assert due(cellar, 150) == []
+    cellar.process([Addition(tank_id=TANK, time=at(150), kind="dry_hop")])
+    assert (due(cellar, 151), due(cellar, 200)) == (["finished"], [])
+
+
+def test_a_declined_proposal_cannot_be_approved():
+    cellar, asking = Cellar(), ModeSet(tank_id=TANK, time=at(0), mode="approve")
+    proposal = only("proposal", cellar.process([started(recipe=RECIPE), asking, *readings(2, setpoint_c=20.0)]))[-1]
+    about = {"tank_id": TANK, "time": at(2), "proposal_id": proposal.id}
+    assert cellar.status(TANK).batch.asks_until == proposal.expires_at
+    [refused] = cellar.process([Decline(**about), Approval(**about, plan=proposal.plan, until=at(5))])
+    assert "declined" in refused.reason and cellar.status(TANK).batch.asks_until is None
+
+
+def test_a_tank_is_free_after_the_finish_the_rest_and_the_crash():
+    cellar = Cellar()
+    cellar.process([*unadvised(recipe=load_recipe("lager")), *readings(30, temp_c=11.0)])
+    batch = cellar.status(TANK).batch
+    assert round((batch.free.median - batch.finish.median).total_seconds() / 3600) == round(48 + 15.5 / 0.15)

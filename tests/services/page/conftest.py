@@ -1,0 +1,93 @@
+import asyncio
+import re
+import threading
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from queue import Queue
+
+import pytest
+import requests
+from fakeredis import FakeRedis, FakeServer
+
+from fermtwin.services.settings import Settings
+from fermtwin.services.site import serving
+from fermtwin.services.stream.checkpoints import Checkpoints
+from fermtwin.services.stream.embedded import embedded_kafka
+from fermtwin.services.stream.shift import Post
+from fermtwin.services.stream.worker import Worker
+from fermtwin.twin.models import Models
+from helpers import wait_for
+
+SETTINGS = {"port": 0, "gravity_unit": "sg", "temp_unit": "f", "volume_unit": "bbl", "time_zone": "America/Denver"}
+
+
+class Visitor:
+    """Uses the page as its own script does."""
+
+    def __init__(self, address, kafka):
+        self.address, self.kafka, self.http = address, kafka, requests.Session()
+        self.http.trust_env = False
+
+    def another(self):
+        return Visitor(self.address, self.kafka)
+
+    def get(self, path, headers=None, **query):
+        return self.http.get(self.address + path, params=query, headers=headers)
+
+    def post(self, path, **more):
+        return self.http.post(self.address + path, **more)
+
+    def do(self, action, file=None, **fields):
+        response = self.post(
+            f"/do/{action}", data=fields, files=file and {"file": file}, headers={"X-Requested-With": "fermtwin"}
+        )
+        return response.status_code, " ".join([response.json()["message"], *response.json()["lines"]])
+
+    def tank(self, tank_id, **query):
+        return " ".join(
+            re.sub(r"<script.*?</script>|<[^>]*>", " ", self.get("/tank", id=tank_id, **query).text).split()
+        )
+
+    def device(self, name, tank, format="ispindel", **fields):
+        usual = {"gravity_unit": "sg", "temp_unit": "c", "time_zone": "UTC"}
+        return self.do("add_device", name=name, tank=tank, format=format, **usual | fields)[1].split()[-1]
+
+    @staticmethod
+    def ago(hours):
+        return (datetime.now(UTC) - timedelta(hours=hours)).replace(microsecond=0).isoformat()
+
+
+@contextmanager
+def _running():
+    settings, ready, stop = Settings(**SETTINGS), Queue(), asyncio.Event()
+
+    async def run():
+        worker = Worker(kafka, Post(Models(), settings.units, True, Checkpoints(FakeRedis(server=FakeServer()))))
+        async with serving(worker, settings) as address:
+            ready.put((asyncio.get_running_loop(), address))
+            await worker.run(stop)
+
+    with embedded_kafka() as kafka:
+        thread = threading.Thread(target=asyncio.run, args=[run()])
+        thread.start()
+        loop, address = ready.get(timeout=30)
+        try:
+            visitor = Visitor(address, kafka)
+            wait_for(lambda: visitor.get("/readyz").ok)
+            yield visitor
+        finally:
+            loop.call_soon_threadsafe(stop.set)
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def site():
+    """A service in °F and SG, on the embedded broker. Its tests use tanks of their own."""
+    with _running() as visitor:
+        yield visitor
+
+
+@pytest.fixture
+def own_site():
+    with _running() as visitor:
+        yield visitor

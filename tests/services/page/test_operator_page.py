@@ -1,0 +1,135 @@
+"""The page and the gateway over real HTTP."""
+
+import csv
+import html
+import io
+import re
+from datetime import UTC, datetime
+
+from argon2 import PasswordHasher
+
+from fermtwin.services.registry import User, store
+from fermtwin.services.stream.clients import reading, writing
+from fermtwin.services.stream.topics import INPUTS, REGISTRY
+from fermtwin.twin.logs import read_log
+from helpers import wait_for
+
+
+def exported(site, tank_id):
+    return site.get(html.unescape(re.search(r'href="(/export[^"]*)', site.get("/tank", id=tank_id).text)[1]))
+
+
+def test_the_gateway_answers_200_once_kafka_has_it_and_says_why_it_refuses(site):
+    token = site.device("float", "G1").removeprefix("/in/")
+    body = {"name": "float", "ID": 7, "temperature": 19.5, "gravity": 1.05}
+    with reading(site.kafka, [INPUTS, REGISTRY]) as log:
+        ways = [
+            site.post(f"/in/{token}", json=body),
+            site.post("/in", json=body | {"token": token}),
+            site.post(f"/stream?id={token}", json=body),
+            site.post("/stream", json=body, headers={"X-API-KEY": token}),
+            site.get("/in", **body, token=token),
+        ]
+        stored = b"".join(log.drain())
+    assert [one.status_code for one in ways] == [200] * 5
+    assert stored.count(b'"sensor_id":"float 7"') == 5 and token.encode() not in stored
+
+    refusals = [
+        site.post(f"/in/{token[:-1]}", json=body),
+        site.post(f"/in/{token}", data="{"),
+        site.post("/in", json={"token": token, "gravity": "NaN"}),
+        site.post(f"/in/{token}", data=" " * 300_000),
+        site.post(site.device("own", "G1", "json"), json={"type": "mode_set", "mode": "automatic"}),
+    ]
+    assert [one.status_code for one in refusals] == [401, 400, 400, 413, 403]
+    wait_for(lambda: all(one.json()["detail"] in html.unescape(site.get("/setup").text) for one in refusals), 10)
+    assert token[:-1] not in site.get("/setup").text
+    assert 429 in (site.post(f"/in/{token}", data="{").status_code for _ in range(250))
+
+    site.do("remove_device", name="float")
+    assert site.post(f"/in/{token}", json=body).status_code == 401
+
+
+def test_a_round_keeps_its_good_rows_and_counts_once(site):
+    for tank_id in ("R1", "R2", "R3"):
+        assert site.do("start", tank=tank_id, batch="B", gravity="1.052", volume="10", at=site.ago(30))[0] == 200
+    assert "End it first" in site.do("start", tank="r1", batch="C")[1]
+    rows = {"tank.1": "R1", "gravity.1": "1,040", "temp.1": "66,2", "tank.2": "R2", "gravity.2": "10.4", "tank.3": "R3"}
+    rows |= {f"batch.{row}": "B" for row in (1, 2, 3)} | {"nonce": "n"}
+    assert (
+        site.do("save_round", **rows)[1]
+        == "Saved 1 sample. These need another look: R2: Gravity: no ferment has 10.4 SG"
+    )
+    assert site.do("save_round", **rows | {"gravity.2": "1041"})[1] == "Saved 2 samples."
+    assert site.tank("R1").count("this machine Sample: SG 1.040, 66.2 °F.") == 1 and "SG 1.041" in site.tank("R2")
+
+    assert "could be thousands" in site.do("add", tank="R1", batch="B", kind="sugar", sugar="1,000")[1]
+    assert site.do("add", tank="R1", batch="B", kind="sugar", sugar="50")[0] == 200 and "50 lb of sugar" in site.tank(
+        "R1"
+    )
+    assert "no longer in this tank" in site.do("end", tank="R3", batch="A")[1]
+    assert site.do("end", tank="R3", batch="B")[0] == 200 and "Empty" in site.tank("R3")
+
+
+def test_a_log_imported_again_adds_only_its_new_rows_and_comes_out_as_it_went_in(site, tmp_path):
+    times = [site.ago(hours) for hours in (72, 48, 24, 1)]
+    rows = [f"{time};L1;=2041;{sg};68" for time, sg in zip(times, ("1,050", "1,040", "1,090", "1,020"), strict=True)]
+
+    def bring(count):
+        return site.do("import_log", file=("cellar.csv", "\n".join(["Date;Tank;Batch;SG;Temp (F)", *rows[:count]])))[1]
+
+    assert bring(3).startswith("New rows: 3. Already there, or from before the pitch: 0.")
+    assert site.do("strike", tank="L1", **{"from": times[2]})[0] == 200
+    assert bring(4).startswith("New rows: 1. Already there, or from before the pitch: 3.")
+    assert "At 72.0 °F, gravity would be SG 1.0" in wait_for(
+        lambda: (text := site.tank("L1", **{"try": "72"})) and "would be" in text and text, 20
+    )
+    site.do("end", tank="L1", batch="=2041")
+    assert "left out" in bring(4)
+
+    (tmp_path / "out.csv").write_bytes((response := exported(site, "L1")).content)
+    table = list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"))))
+    assert [row["sg"] for row in table if row["sg"]] == ["1.05", "1.04", "1.02"] and table[0]["batch"] == "'=2041"
+    assert response.headers["Content-Disposition"].endswith('"2041.csv"') and table[0]["time"][-6:] in (
+        "-07:00",
+        "-06:00",
+    )
+    [again] = read_log(tmp_path / "out.csv").batches
+    assert [(one.time.isoformat(), one.temp_c) for one in again.readings] == [(times[row], 20) for row in (0, 1, 3)]
+
+
+def test_with_no_login_only_this_machines_own_page_may_act(site):
+    assert site.post("/do/start", data={"tank": "X", "batch": "X"}).status_code == 403
+    forged = {"X-Requested-With": "fermtwin", "Sec-Fetch-Site": "same-site"}
+    assert site.post("/do/start", data={"tank": "X", "batch": "X"}, headers=forged).status_code == 403
+    for headers in ({"Host": "rebound.example"}, {"X-Forwarded-For": "192.0.2.1"}):
+        assert [site.get(path, headers).status_code for path in ("/", "/metrics", "/healthz")] == [401, 401, 200]
+    assert site.get("/tank", id="X").status_code == 404
+
+
+def test_viewers_look_operators_act_and_each_action_has_a_name(own_site):
+    def register(name, role, password="a long password", **more):
+        with writing(own_site.kafka) as writer:
+            secret = PasswordHasher().hash(password)
+            store(writer, User(name=name, role=role, password_hash=secret, time=datetime.now(UTC), by="test", **more))
+
+    register("guest", "viewer")
+    register("brewer", "operator")
+    wait_for(
+        lambda: (
+            len(own_site.get("/").text.split("Password")) > 1
+            and own_site.do("log_in", name="Brewer", password="a long password")[0] == 200
+        ),
+        8,
+    )
+    viewer, stranger = own_site.another(), own_site.another()
+    assert stranger.do("log_in", name="brewer", password="wrong")[0] == 400 and stranger.get("/").status_code == 401
+    assert stranger.do("start", tank="FV1", batch="B")[0] == 401 and stranger.get("/export").status_code == 401
+    assert viewer.do("log_in", name="guest", password="a long password")[0] == 200
+    assert viewer.do("start", tank="FV1", batch="B")[0] == 403 and own_site.do("start", tank="FV1", batch="B")[0] == 200
+    assert "brewer Batch B pitched" in viewer.tank("FV1") and "Save the sample" not in viewer.tank("FV1")
+
+    register("brewer", "operator", "another password")
+    register("guest", "viewer", removed=True)
+    wait_for(lambda: own_site.get("/").status_code == viewer.get("/").status_code == 401, 10)
+    assert any("Too many" in stranger.do("log_in", name="x", password="y")[1] for _ in range(25))

@@ -1,0 +1,34 @@
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from fermtwin.services.plant.bridge import Leases
+from fermtwin.services.stream.sights import Sight
+from fermtwin.twin import Setpoint
+from helpers import TANK, at
+
+
+def command(hours, setpoint_c=19, minutes=15):
+    about = {"id": "x", "tank_id": TANK, "batch_id": "B1", "time": at(hours), "hours": hours}
+    lease = {"sequence": round(1000 * at(hours).timestamp()), "expires_at": at(hours) + timedelta(minutes=minutes)}
+    return Setpoint(**about, **lease, setpoint_c=setpoint_c)
+
+
+def test_a_lease_holds_until_it_expires_and_no_other_command_displaces_it():
+    leases = Leases()
+    for one in (command(1), command(0.9, 5), command(1, 5), command(48, 5), command(1.01, 5, minutes=600)):
+        leases.offer(one, at(1.02))
+    assert [leases.live(TANK, at(hours), None) for hours in (1.02, 1.24, 1.25, -9)] == [
+        command(1),
+        command(1),
+        None,
+        None,
+    ]
+
+
+@pytest.mark.parametrize(("batch_id", "commanding"), [("B2", True), ("B1", False)])
+def test_a_lease_ends_with_its_batch_or_its_mode_but_not_for_an_older_state(batch_id, commanding):
+    leases, tanks = Leases(), [SimpleNamespace(batch=SimpleNamespace(batch_id=batch_id, commanding=commanding))]
+    leases.offer(command(1), at(1))
+    assert leases.live(TANK, at(1.1), Sight(at(0.9), tanks)) and not leases.live(TANK, at(1.1), Sight(at(1.05), tanks))
