@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: fermtwin
+    folder: fermtwin
+    type: file
+    options:
+      path: /etc/grafana/dashboards
