@@ -35,7 +35,7 @@ class BatchStatus:
     beer: str | None  # its brand, or else its style
     pitched: datetime
     levels: dict[str, Level]
-    read_at: datetime | None
+    read_at: datetime | None  # its gravity, if it has had one: a thermostat must not hide a dead hydrometer
     forecast_12h_plato: float | None
     finish: Span | None
     free: Span | None  # once the recipe's steps are over too
@@ -45,7 +45,8 @@ class BatchStatus:
 
     @classmethod
     def of(cls, batch: BatchTwin, supervisor: Supervisor) -> Self:
-        started, forecast, last_h = batch.started, batch.forecast, batch.history.last_h()
+        started, forecast = batch.started, batch.forecast
+        last_h = batch.history.last_h(*(["plato"] if any(batch.history.of("plato")) else []))
 
         def at(hours: float) -> datetime:
             return started.time + timedelta(hours=hours)

@@ -55,8 +55,8 @@ class Mqtt:
 
 
 @contextmanager
-def subscribed(settings: Settings, name: str, topics: Sequence[str], lasting: bool) -> Iterator[Mqtt]:
-    """For a `lasting` session, the broker keeps each QoS 1 message until the caller has acknowledged it."""
+def subscribed(settings: Settings, topics: Sequence[str], lasting: str = "") -> Iterator[Mqtt]:
+    """Under a `lasting` name, the broker keeps each QoS 1 message until the caller has acknowledged it."""
     try:
         url = urlsplit(settings.mqtt.get_secret_value() if settings.mqtt else "")
         host, port = url.hostname or "", url.port or {"mqtt": 1883, "mqtts": 8883}[url.scheme]
@@ -64,7 +64,7 @@ def subscribed(settings: Settings, name: str, topics: Sequence[str], lasting: bo
         raise FermtwinError(
             "FERMTWIN_MQTT must be mqtt[s]://[USER:PASSWORD@]HOST[:PORT], with a / in it as %2F"
         ) from None
-    client = Client(CallbackAPIVersion.VERSION2, f"fermtwin-{name}", clean_session=not lasting, manual_ack=lasting)
+    client = Client(CallbackAPIVersion.VERSION2, lasting, clean_session=not lasting, manual_ack=bool(lasting))
     mqtt = Mqtt(client, f"{host}:{port}")
     if url.username:
         client.username_pw_set(unquote(url.username), unquote(url.password or ""))
@@ -76,7 +76,7 @@ def subscribed(settings: Settings, name: str, topics: Sequence[str], lasting: bo
         raise mqtt.trouble(error) from None
     try:
         mqtt.wait_for_answers(1)
-        client.subscribe([(topic, int(lasting)) for topic in topics])
+        client.subscribe([(topic, 1 if lasting else 0) for topic in topics])
         mqtt.wait_for_answers(1 + len(topics))
         yield mqtt
     finally:

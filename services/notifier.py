@@ -5,6 +5,7 @@ rebuild sends nothing old, and a notice that failed stays due until it gets thro
 """
 
 import hashlib
+import math
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -13,13 +14,15 @@ import apprise
 
 from fermtwin.control.notices import MAX_CHANNELS, REMIND_AFTER, Notice
 from fermtwin.services.stream.link import Link
-from fermtwin.services.stream.worker import KAFKA, Worker
+from fermtwin.services.stream.sights import Sight
+from fermtwin.services.stream.worker import Worker
 from fermtwin.twin.alerts.names import headline
 from fermtwin.twin.errors import FermtwinError, InputError
 from fermtwin.twin.events import Delivery
 
 CURRENT_SECONDS = 30  # an older sight may be that of a worker which has lost its partition
-BLIND_SECONDS = 300  # without Kafka, before people are told
+BLIND_SECONDS = 300  # of not keeping up, before people are told
+LONGEST_WAIT_SECONDS, ECHO_SECONDS, NOTICES_PER_PASS = 300, 60, 5
 _TYPES = {
     "info": apprise.NotifyType.INFO,
     "warning": apprise.NotifyType.WARNING,
@@ -28,12 +31,10 @@ _TYPES = {
 
 
 class Channel:
-    def __init__(self, number: int, url: str) -> None:
-        self._apprise = apprise.Apprise()
-        if not self._apprise.add(url):
-            raise InputError(f"notify: address {number} is not one that Apprise knows, such as ntfys://ntfy.sh/TOPIC")
+    def __init__(self, service: apprise.NotifyBase) -> None:
+        self._apprise = apprise.Apprise(service)
         # The address is a secret, and the name goes in the log.
-        self.name = f"{self._apprise[0].service_name} {hashlib.sha256(url.encode()).hexdigest()[:4]}"
+        self.name = f"{service.service_name} {hashlib.sha256(service.url().encode()).hexdigest()[:4]}"
 
     def send(self, title: str, body: str, severity: str = "info") -> None:
         if not self._apprise.notify(body, title, _TYPES[severity], body_format=apprise.NotifyFormat.TEXT):
@@ -41,9 +42,15 @@ class Channel:
 
 
 def channels_of(urls: list[str]) -> list[Channel]:
-    if len(urls) > MAX_CHANNELS:
+    """One for each service, so that a dead one never makes a live one hear a notice twice."""
+    channels: dict[str, Channel] = {}
+    for number, url in enumerate(urls, 1):
+        if not (services := apprise.Apprise()).add(url):
+            raise InputError(f"notify: address {number} is not one that Apprise knows, such as ntfys://ntfy.sh/TOPIC")
+        channels |= {channel.name: channel for channel in map(Channel, services)}
+    if len(channels) > MAX_CHANNELS:
         raise InputError(f"notify: at most {MAX_CHANNELS} addresses")
-    return [Channel(number, url) for number, url in enumerate(dict.fromkeys(urls), 1)]
+    return list(channels.values())
 
 
 class Notifier:
@@ -52,50 +59,59 @@ class Notifier:
     def __init__(self, channel: Channel, worker: Worker, link: Link) -> None:
         self._channel, self._worker, self._link = channel, worker, link
         self._sent_at: dict[str, float] = {}  # lately, since a delivery takes a moment to come back through the log
-        self._blind_at: float | None = None
+        self._retries: dict[str, tuple[float, float]] = {}  # of each failed notice: when, and after how long a wait
+        self._watched_at = time.monotonic()
+        self._said_blind_at: float | None = None
 
     def run(self) -> Iterator[float]:
         """A duty."""
         while True:
+            now, due = time.monotonic(), self._due()
+            self._sent_at = {
+                key: at for key, at in self._sent_at.items() if now - at < REMIND_AFTER.total_seconds() - 60
+            }
+            self._retries = {
+                one.alert.id: self._retries[one.alert.id] for _, one in due if one.alert.id in self._retries
+            }
             self._watch_the_service()
-            failure, failures = None, 0
-            for partition, notice in self._due():
-                try:
-                    self._deliver(partition, notice)
-                except FermtwinError as error:  # perhaps only this one, so the next gets its chance
-                    failure, failures = error, failures + 1
-                    if failures > 2:
-                        break
-            if failure:
-                raise failure
+            ready = [pair for pair in due if self._retries.get(pair[1].alert.id, (0, 0))[0] <= now]
+            for partition, notice in ready[:NOTICES_PER_PASS]:
+                self._deliver(partition, notice)
             yield 1.0
 
+    def _current(self) -> dict[int, Sight]:
+        seats, now = self._worker.seats, time.monotonic()
+        return {number: seat.sight for number, seat in seats.items() if now - seat.current_at < CURRENT_SECONDS}
+
     def _due(self) -> list[tuple[int, Notice]]:
-        """The gravest first, and among those, the ones that have not yet failed."""
+        """Those that have not yet failed first, and among them the gravest."""
         now, name, due = datetime.now(UTC), self._channel.name, []
-        for number, seat in self._worker.seats.items():
-            if time.monotonic() - seat.current_at < CURRENT_SECONDS:
-                notices = [*seat.sight.notices, *(one for tank in seat.sight.tanks for one in tank.notices)]
-                due += [(number, notice) for notice in notices if notice.is_due(name, now)]
-        return sorted(due, key=lambda pair: (name in pair[1].errors, pair[1].alert.severity != "critical"))
+        for number, sight in self._current().items():
+            notices = [*sight.notices, *(one for tank in sight.tanks for one in tank.notices)]
+            due += [(number, notice) for notice in notices if notice.is_due(name, now)]
+        return sorted(due, key=lambda pair: (pair[1].alert.id in self._retries, pair[1].alert.severity != "critical"))
 
     def _deliver(self, partition: int, notice: Notice) -> None:
-        alert, name, now = notice.alert, self._channel.name, time.monotonic()
-        lately_s = REMIND_AFTER.total_seconds() - 60
-        self._sent_at = {key: at for key, at in self._sent_at.items() if now - at < lately_s}
-        key = alert.id if alert.tank_id else alert.kind  # every partition has the same clock, and the same backup
-        try:
-            if key not in self._sent_at:
-                title = " ".join(filter(None, [alert.tank_id and f"{alert.tank_id}:", headline(alert)]))
-                again = " Nobody has acknowledged this yet." * (name in notice.delivered)
+        alert, name, now, post = notice.alert, self._channel.name, time.monotonic(), self._worker.post
+        # Every partition has the same clock and the same backup, and says so at about the same time.
+        echo = alert.tank_id is None and now - self._sent_at.get(alert.kind, -math.inf) < ECHO_SECONDS
+        if alert.id not in self._sent_at and not echo:
+            title = f"{alert.tank_id}: {headline(alert)}" if alert.tank_id else headline(alert)
+            again = " Nobody has acknowledged this yet." * (name in notice.delivered)
+            try:
                 self._channel.send(title, f"{alert.message} {alert.advice}{again}".strip(), alert.severity)
-                self._sent_at[key] = now
-                self._worker.post.metrics.notices.labels("ok").inc()
-        except FermtwinError as error:
-            self._worker.post.metrics.notices.labels("failed").inc()
-            if name not in notice.errors:
-                self._record(partition, notice, str(error))
-            raise
+            except FermtwinError as error:
+                wait_s = min(2 * self._retries.get(alert.id, (0, 1))[1], LONGEST_WAIT_SECONDS)
+                self._retries[alert.id] = time.monotonic() + wait_s, wait_s
+                post.metrics.notices.labels("failed").inc()
+                post.side_outages.failed(name, error)
+                if name not in notice.errors:
+                    self._record(partition, notice, str(error))
+                return
+            post.metrics.notices.labels("ok").inc()
+            post.side_outages.works(name)
+            self._sent_at |= {alert.id: now} | ({} if alert.tank_id else {alert.kind: now})
+        self._retries[alert.id] = now + CURRENT_SECONDS, 1  # by when its record will be back
         self._record(partition, notice, None)
 
     def _record(self, partition: int, notice: Notice, error: str | None) -> None:
@@ -105,13 +121,19 @@ class Notifier:
             writer.flush()
 
     def _watch_the_service(self) -> None:
-        """With no Kafka there are no alerts, which is itself the gravest."""
-        now = time.monotonic()
-        if self._worker.post.outages.lasted_s(KAFKA) < BLIND_SECONDS:
-            if self._blind_at is not None:
-                self._channel.send("fermtwin is watching again", "It has reached Kafka.")
-            self._blind_at = None
-        elif self._blind_at is None or now - self._blind_at > REMIND_AFTER.total_seconds():
-            body = "It cannot use Kafka, so it raises no alerts and sends no setpoints. Watch the tanks by hand."
+        """A worker that is not keeping up raises no alerts, which is itself the gravest."""
+        now, assigned = time.monotonic(), self._worker.post.inbox.assigned
+        if assigned is not None and self._worker.is_connected and assigned <= self._current().keys():
+            self._watched_at = now
+            if self._said_blind_at is not None:
+                self._channel.send("fermtwin is watching again", "It has caught up with every tank.")
+                self._said_blind_at = None
+        elif (
+            now - self._watched_at > BLIND_SECONDS
+            and now - (self._said_blind_at or -math.inf) > REMIND_AFTER.total_seconds()
+        ):
+            body = (
+                f"It may raise no alerts and send no setpoints, so watch by hand. {'; '.join(self._worker.unready())}"
+            )
             self._channel.send("fermtwin is not watching your tanks", body, "critical")
-            self._blind_at = now
+            self._said_blind_at = now

@@ -55,21 +55,15 @@ def _duties(office: Office, intake: Intake) -> Iterator[Duty]:
     if not worker.post.own_clock:  # an old or sped-up stream must reach neither phones nor the plant
         return
     for channel in office.channels:
-        yield Duty(channel.name, Notifier(channel, worker, link).run)
-    bridges = {}
+        yield Duty(f"The notifier for {channel.name}", Notifier(channel, worker, link).run)
     if settings.mqtt_tanks:
-        bridges["The MQTT bridge"] = Bridge(partial(mqtt_plant, settings), settings.mqtt_tanks, worker, link)
-    if settings.opcua:
+        yield from Bridge("The MQTT bridge", partial(mqtt_plant, settings), settings.mqtt_tanks, worker, link).duties()
+    if opcua := settings.opcua:
         try:
             from fermtwin.services.plant.opcua import opcua_plant
         except ImportError:
             raise FermtwinError("OPC UA needs an extra: pip install 'fermtwin[opcua]'") from None
-        bridges["The OPC UA bridge"] = Bridge(
-            partial(opcua_plant, settings.opcua), list(settings.opcua.tanks), worker, link
-        )
-    for name, bridge in bridges.items():
-        yield Duty(f"{name}'s commands", bridge.follow, lambda: worker.leads and worker.is_connected)
-        yield Duty(name, bridge.beat, lambda: worker.leads)
+        yield from Bridge("The OPC UA bridge", partial(opcua_plant, opcua), list(opcua.tanks), worker, link).duties()
 
 
 def _health_routes(office: Office, access: Access) -> list[web.RouteDef]:

@@ -77,7 +77,8 @@ class Intake:
     def take(self, device: Device, body: Callable[[], Any], shown: str) -> list[Reading]:
         """Returns once Kafka has the readings. `shown` is the message for the operator, without its token."""
         try:
-            if not self._allowance.take(device.name, MESSAGES_PER_MINUTE * len(device.tanks)):
+            by_http = device.token_hash is not None  # a broker's queue comes all at once, and cannot be refused
+            if by_http and not self._allowance.take(device.name, MESSAGES_PER_MINUTE * len(device.tanks)):
                 raise TooOften(f"more than {MESSAGES_PER_MINUTE} messages a minute")
             readings, problems = readings_in(body(), device, self._now())
             if problems and not readings:

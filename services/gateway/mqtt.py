@@ -16,6 +16,7 @@ THINGSBOARD = "v1/gateway/telemetry"
 TILT_COLOURS = ("Red", "Green", "Black", "Purple", "Orange", "Blue", "Yellow", "Pink")
 TOPICS = ("ispindel/+/+", THINGSBOARD, *(f"+/tilt_{colour}" for colour in TILT_COLOURS))
 BURST_SECONDS = 3.0  # an iSpindel sends each value on its own topic, and the unit after the temperature
+STALE_SECONDS = 300  # after which a burst that Kafka would not take can no longer pass for new
 _ISPINDEL_KEYS = ("gravity", "temperature", "temp_units")
 
 
@@ -26,7 +27,7 @@ class MqttGateway:
 
     def run(self) -> Iterator[float]:
         """A duty."""
-        with subscribed(self._settings, "gateway", TOPICS, lasting=True) as mqtt:
+        with subscribed(self._settings, TOPICS, lasting="fermtwin-gateway") as mqtt:
             while True:
                 for message in mqtt.poll(0.2):
                     if not message.retain:  # which may be of any age
@@ -34,8 +35,9 @@ class MqttGateway:
                     mqtt.client.ack(message.mid, message.qos)
                 for name, (began, values) in list(self._bursts.items()):
                     if time.monotonic() > began + BURST_SECONDS:
+                        if time.monotonic() < began + STALE_SECONDS:
+                            self._take(name, "ispindel-mqtt", values.copy, json.dumps(values))
                         del self._bursts[name]
-                        self._take(name, "ispindel-mqtt", values.copy, json.dumps(values))
                 yield 0
 
     def _hear(self, topic: str, payload: bytes) -> None:

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from threading import Semaphore
 from typing import Any, NamedTuple
 
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 
@@ -48,7 +48,7 @@ class Access:
     def is_local(self, request: web.Request) -> bool:
         """The name counts too, or a proxy or a rebound domain would bring strangers in through loopback."""
         direct = is_loopback(request.url.host) and not any(name in request.headers for name in _PROXIED)
-        return direct and is_loopback(self._host)
+        return direct and request.version >= HttpVersion11 and is_loopback(self._host)  # nginx proxies by 1.0
 
     def person(self, request: web.Request) -> Person | None:
         registry = self._link.registry

@@ -30,7 +30,7 @@ def start(form: Form) -> Reply:
     facts |= {"og_plato": words.to_plato(form["gravity"]), "volume_l": words.to_litres(form["volume"])}
     facts["recipe"] = load_recipe(str(recipes_of(settings)[form["recipe"]])) if form["recipe"] else None
     facts["reference"] = load_references(settings.references).of(form["brand"]) if settings.references else None
-    if tank and tank.batch and not form["at"]:  # its sensor has already begun it
+    if tank and tank.batch and form["adopt"] and not form["at"]:  # its sensor has already begun it
         facts["time"] = tank.batch.started.time
     form.send(form.make(events.BatchStarted, tank_id=tank_id, batch_id=form["batch"], **facts), "")
     return Reply("Started.", go=f"/tank?{urlencode({'id': tank_id})}")
@@ -72,7 +72,12 @@ def add(form: Form) -> Reply:
 
 
 def acknowledge(form: Form) -> Reply:
-    return form.send(form.make(events.Acknowledgement, kind=form["kind"]), "Acknowledged.")
+    """Only the very alert that was on the screen, and not a graver one of its kind."""
+    tank = form.office.alone(form["tank"]).tank(form["tank"])
+    for kind, notice in tank.diary.board.notices.items() if tank else ():
+        if notice.alert.id == form["alert"]:
+            return form.send(form.make(events.Acknowledgement, kind=kind), "Acknowledged.")
+    raise InputError("That alert has changed, or is over")
 
 
 def strike(form: Form) -> Reply:

@@ -41,12 +41,14 @@ def inputs_of(office: Office, tank_id: str, since: datetime) -> Iterator[Any]:
 def import_log(form: Form) -> Reply:
     """Each tank's latest batch or, for a tank that the form names, the file's."""
     batches, lines = _read(form)
-    if form["tank"]:
-        latest = {form["tank"]: max(batches, key=lambda log: (log.started.tank_id == form["tank"], log.started.time))}
-    else:
-        named = [log for log in batches if log.started.tank_id != log.started.batch_id]
-        if not (latest := {form.office.spelt(log.started.tank_id): log for log in named}):
-            raise InputError("This log names no tanks. Import it from its own tank's page")
+    named = [log for log in batches if log.started.tank_id != log.started.batch_id]
+    latest = {form.office.spelt(tank_id): log for tank_id, log in {one.started.tank_id: one for one in named}.items()}
+    if not (here := form["tank"]) and not latest:
+        raise InputError("This log names no tanks. Import it from its own tank's page")
+    if here and here not in latest and (latest or len(batches) > 1):
+        raise InputError(f"This log has no batch in {here}" if latest else "This log has several batches, and no tanks")
+    if here:
+        latest = {here: latest.get(here, batches[0])}
     events, known = list[TankInput](), 0
     for tank_id, log in latest.items():
         try:
@@ -85,7 +87,7 @@ def _new_events(form: Form, tank_id: str, log: BatchLog) -> list[TankInput]:
     running = tank.batch.started if tank and tank.batch else None
     if running is None and (form.now - last > STILL_RUNNING or (tank and tank.ended and tank.ended.time >= last)):
         raise InputError(f"left out, since batch {started.batch_id} was last measured on {last:%Y-%m-%d}")
-    if running and tank and tank.announced and not form["tank"] and running.batch_id != started.batch_id:
+    if running and tank and tank.announced and started.tank_id != started.batch_id != running.batch_id:
         raise InputError(f"left out, since it holds batch {running.batch_id} and not {started.batch_id}")
     events: list[TankInput] = []
     if not (running and tank and (tank.announced or form["tank"])):

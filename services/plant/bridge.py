@@ -1,6 +1,7 @@
 """What both bridges do: keep each tank's live lease, beat for it, and report what the plant says."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
@@ -11,8 +12,8 @@ from redis import RedisError
 
 from fermtwin.control.clock import TOLERANCE
 from fermtwin.control.guard import LEASE
+from fermtwin.services.duties import Duty
 from fermtwin.services.stream.clients import reading
-from fermtwin.services.stream.connection import KafkaTrouble
 from fermtwin.services.stream.link import Link
 from fermtwin.services.stream.sights import Sight
 from fermtwin.services.stream.topics import SETPOINTS, partition_of
@@ -22,12 +23,17 @@ from fermtwin.twin.events import Reading
 from fermtwin.twin.outputs import Setpoint
 
 BEAT_SECONDS, READ_BACK_SECONDS = 1.0, 60.0
+MAX_UNSENT = 100_000
 LAST_HEARTBEAT = 30_000  # fits a 16-bit integer
 
 
+class TankTrouble(FermtwinError):
+    pass
+
+
 class ReadBack(NamedTuple):
-    setpoint_c: float | None
-    remote: bool | None
+    setpoint_c: float
+    remote: bool
     temp_c: float | None = None
 
 
@@ -41,6 +47,7 @@ class Plant(Protocol):
 class Leases:
     def __init__(self) -> None:
         self._latest: dict[str, Setpoint] = {}
+        self._ended: dict[str, int] = {}  # the sequence of a lease that ended early, and must not come back
 
     def offer(self, command: Setpoint, now: datetime) -> None:
         """One dated in the future is ignored, since its sequence would shut out every true one."""
@@ -59,73 +66,82 @@ class Leases:
         if sight and sight.now and sight.now >= command.time:
             batch = sight.tanks[0].batch if sight.tanks else None
             if batch is None or batch.batch_id != command.batch_id or not batch.commanding:
-                return None
-        return command
+                self._ended[tank_id] = command.sequence
+        return None if self._ended.get(tank_id) == command.sequence else command
 
 
 class Bridge:
     def __init__(
-        self, connect: Callable[[], AbstractContextManager[Plant]], tank_ids: Sequence[str], worker: Worker, link: Link
+        self,
+        name: str,
+        connect: Callable[[], AbstractContextManager[Plant]],
+        tank_ids: Sequence[str],
+        worker: Worker,
+        link: Link,
     ) -> None:
-        self._connect, self._tank_ids, self._worker, self._link = connect, tank_ids, worker, link
+        self._name, self._connect, self._tank_ids, self._worker, self._link = name, connect, tank_ids, worker, link
         self._leases = Leases()
         self._told: dict[str, tuple[float, object]] = {}
+        self._read_back: deque[Reading] = deque(maxlen=MAX_UNSENT)
 
-    def follow(self) -> Iterator[float]:
-        """A duty, apart from `beat`, so that a lease outlasts a short loss of Kafka."""
+    def duties(self) -> list[Duty]:
+        """Two, so that Kafka never holds up a heartbeat."""
+        worker = self._worker
+        return [
+            Duty(f"{self._name}'s line to Kafka", self._relay, lambda: worker.leads and worker.is_connected),
+            Duty(self._name, self._beat, lambda: worker.leads),
+        ]
+
+    def _relay(self) -> Iterator[float]:
         with reading(self._worker.kafka, [SETPOINTS], last=10_000) as commands:
             values = commands.drain()
             while True:
                 for value in reversed(values):  # or each older lease would be live for an instant
                     with suppress(ValidationError):
                         self._leases.offer(Setpoint.model_validate_json(value), datetime.now(UTC))
+                if self._link.is_up and (readings := list(self._read_back.copy())):
+                    with self._link.writer() as writer:
+                        writer.write(readings)
+                    for _ in readings:
+                        self._read_back.popleft()
                 yield 0
-                values = commands.poll(0.5)
+                values = commands.poll(0.3)
 
-    def beat(self) -> Iterator[float]:
-        """A duty. When it stops, so does the heartbeat, and the plant's watchdog does the rest."""
+    def _beat(self) -> Iterator[float]:
+        """When it stops, so does the heartbeat, and the plant's watchdog does the rest."""
+        outages, part = self._worker.post.side_outages, f"{self._name}'s tanks"
         with self._connect() as plant:
             while True:
-                heartbeat, sights, readings = int(time.time() / BEAT_SECONDS) % LAST_HEARTBEAT + 1, self._sights(), []
-                failures = []
+                heartbeat, sights, failures = int(time.time() / BEAT_SECONDS) % LAST_HEARTBEAT + 1, self._sights(), []
                 for tank_id in self._tank_ids:
-                    now, sight = datetime.now(UTC), sights.get(tank_id)
                     try:
-                        plant.send(tank_id, self._leases.live(tank_id, now, sight), heartbeat)
-                        readings += self._news(tank_id, plant.read(tank_id), sight)
+                        self._tend(plant, tank_id, heartbeat, sights.get(tank_id))
                     except TankTrouble as error:  # one wrong tag must not cost the other tanks their heartbeat
                         failures.append(f"{tank_id}: {error}")
-                self._report(readings, failures)
+                outages.failed(part, FermtwinError("; ".join(failures[:3]))) if failures else outages.works(part)
                 yield BEAT_SECONDS
 
-    def _sights(self) -> Mapping[str, Sight]:
-        post = self._worker.post
-        with suppress(RedisError):
-            if self._link.partitions and not post.outages.lasted_s("Redis"):
-                homes = {tank_id: partition_of(tank_id, self._link.partitions) for tank_id in self._tank_ids}
-                return {tank_id: Sight.stored(post.checkpoints, home, tank_id) for tank_id, home in homes.items()}
-        return {}
-
-    def _news(self, tank_id: str, told: ReadBack | None, sight: Sight | None) -> list[Reading]:
-        """On a change, and once a minute. An empty tank's would begin a batch."""
-        batch = sight.tanks[0].batch if sight and sight.tanks else None
-        if told is None or told == (None, None, None) or (sight and batch is None):
-            return []
+    def _tend(self, plant: Plant, tank_id: str, heartbeat: int, sight: Sight | None) -> None:
+        now, worker = datetime.now(UTC), self._worker
+        command = self._leases.live(tank_id, now, sight)
+        # A worker that is cut off may have a successor, whose heartbeat it must not undo.
+        if command or (worker.is_connected and worker.post.inbox.assigned is not None):
+            plant.send(tank_id, command, heartbeat)
+        told, batch = plant.read(tank_id), sight.tanks[0].batch if sight and sight.tanks else None
+        if told is None or not (batch or command):  # an empty tank's reading would begin a batch
+            return
         state, (at, before) = (told[:2], batch and batch.batch_id), self._told.get(tank_id, (0, None))
-        if state == before and time.monotonic() < at + READ_BACK_SECONDS:
-            return []
-        self._told[tank_id] = time.monotonic(), state
-        return [Reading(tank_id=tank_id, time=datetime.now(UTC), sensor_id="plant", **told._asdict())]
+        if state != before or time.monotonic() >= at + READ_BACK_SECONDS:
+            self._told[tank_id] = time.monotonic(), state
+            self._read_back.append(Reading(tank_id=tank_id, time=now, sensor_id="plant", **told._asdict()))
 
-    def _report(self, readings: Sequence[Reading], failures: Sequence[str]) -> None:
-        outages, part = self._worker.post.side_outages, f"Tags of {self._tank_ids[0]} and its neighbours"
-        outages.failed(part, FermtwinError("; ".join(failures[:3]))) if failures else outages.works(part)
-        try:
-            with self._link.writer() as writer:
-                writer.write(readings)
-        except KafkaTrouble:
-            self._told.clear()
-
-
-class TankTrouble(FermtwinError):
-    pass
+    def _sights(self) -> Mapping[str, Sight]:
+        """From Redis or, without it, as far as this worker has the tanks itself."""
+        post, count = self._worker.post, self._link.partitions
+        homes = {tank_id: partition_of(tank_id, count) for tank_id in self._tank_ids if count}
+        with suppress(RedisError):
+            if not post.outages.lasted_s("Redis"):
+                return {tank_id: Sight.stored(post.checkpoints, home, tank_id) for tank_id, home in homes.items()}
+        seats = self._worker.seats
+        own = {tank_id: seats[home].sight for tank_id, home in homes.items() if home in seats}
+        return {name: Sight(one.now, [tank for tank in one.tanks if tank.tank_id == name]) for name, one in own.items()}

@@ -50,7 +50,7 @@ class MqttPlant:
 @contextmanager
 def mqtt_plant(settings: Settings) -> Iterator[MqttPlant]:
     topics = [_topic(tank_id, "state") for tank_id in settings.mqtt_tanks]
-    with subscribed(settings, "plant", topics, lasting=False) as mqtt:
+    with subscribed(settings, topics) as mqtt:
         yield MqttPlant(mqtt)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from asyncua import sync, ua
 from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
-from asyncua.ua.uaerrors import UaError, UaStatusCodeError
+from asyncua.ua.uaerrors import UaError, UaStatusCodeError, UaStringParsingError
 
 from fermtwin.services.plant.bridge import ReadBack, TankTrouble
 from fermtwin.services.settings import OpcUa
@@ -49,15 +49,18 @@ class OpcUaPlant:
             value.Value.Value if value.Value and (value.StatusCode is None or value.StatusCode.is_good()) else None
             for value in self._values(tank_id, "Setpoint", "Remote", "Temperature")
         )
-        if _celsius(setpoint_c) is None or not isinstance(remote, bool):
+        if (in_force_c := _celsius(setpoint_c)) is None or not isinstance(remote, bool):
             raise TankTrouble("Setpoint or Remote is missing, or its quality is bad")
-        return ReadBack(_celsius(setpoint_c), remote, _celsius(temp_c))
+        return ReadBack(in_force_c, remote, _celsius(temp_c))
 
     def _values(self, tank_id: str, *tags: str) -> list[Any]:
         return self._client.read_attributes([self._node(tank_id, tag) for tag in tags])
 
     def _node(self, tank_id: str, tag: str) -> Any:
-        return self._client.get_node(self._settings.tanks[tank_id].replace("{tag}", tag))
+        try:
+            return self._client.get_node(self._settings.tanks[tank_id].replace("{tag}", tag))
+        except UaStringParsingError:
+            raise TankTrouble("its node id is not of the form ns=2;s=FV1.{tag}") from None
 
 
 @contextmanager

@@ -20,7 +20,7 @@ _GAUGES = {
     "alert_active": "Standing alerts: 1, or 0 once acknowledged",
     "tank_info": "The running batch, and its mode",
     "tank_pitch_timestamp_seconds": "When the batch was pitched",
-    "tank_reading_timestamp_seconds": "When the tank was last measured",
+    "tank_reading_timestamp_seconds": "When its gravity, or with none anything, was last measured",
     "tank_reading_age_seconds": "Since then, by the twin's clock",
     "tank_gravity_plato": "Latest gravity, apparent",
     "tank_temperature_celsius": "Latest temperature",

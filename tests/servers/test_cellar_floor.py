@@ -93,7 +93,7 @@ def test_one_notice_for_an_alarm_through_a_failing_channel_a_restart_and_a_lost_
     site.write([BatchStarted(tank_id="FV1", time=start, batch_id="B1", recipe=RECIPE), *hovering])
     with phone() as good, phone() as bad:
         bad.status = 500
-        first = site.serve(notify=f"{good.url} {bad.url}").ready()
+        first = site.serve(notify=f"{good.url},{bad.url}").ready()
         wait_for(lambda: good.rang and len(bad.missed) > 2 and "Not yet sent" in first.get("/tank?id=FV1")[1])
         site.settle()
         first.stop()

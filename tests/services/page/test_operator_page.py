@@ -78,6 +78,8 @@ def test_a_log_imported_again_adds_only_its_new_rows_and_comes_out_as_it_went_in
     def bring(count):
         return site.do("import_log", file=("cellar.csv", "\n".join(["Date;Tank;Batch;SG;Temp (F)", *rows[:count]])))[1]
 
+    elsewhere = ("other.csv", f"Date;Tank;Batch;SG\n{times[0]};L2;7;1,050")
+    assert "no batch in L1" in site.do("import_log", file=elsewhere, tank="L1")[1]
     assert bring(3).startswith("New rows: 3. Already there, or from before the pitch: 0.")
     assert site.do("strike", tank="L1", **{"from": times[2]})[0] == 200
     assert bring(4).startswith("New rows: 1. Already there, or from before the pitch: 3.")

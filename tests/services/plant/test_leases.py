@@ -1,9 +1,11 @@
+from contextlib import nullcontext
 from datetime import timedelta
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
-from fermtwin.services.plant.bridge import Leases
+from fermtwin.services.plant.bridge import Bridge, Leases
 from fermtwin.services.stream.sights import Sight
 from fermtwin.twin import Setpoint
 from helpers import TANK, at
@@ -28,7 +30,19 @@ def test_a_lease_holds_until_it_expires_and_no_other_command_displaces_it():
 
 
 @pytest.mark.parametrize(("batch_id", "commanding"), [("B2", True), ("B1", False)])
-def test_a_lease_ends_with_its_batch_or_its_mode_but_not_for_an_older_state(batch_id, commanding):
+def test_a_lease_ends_for_good_with_its_batch_or_its_mode_but_not_for_an_older_state(batch_id, commanding):
     leases, tanks = Leases(), [SimpleNamespace(batch=SimpleNamespace(batch_id=batch_id, commanding=commanding))]
     leases.offer(command(1), at(1))
     assert leases.live(TANK, at(1.1), Sight(at(0.9), tanks)) and not leases.live(TANK, at(1.1), Sight(at(1.05), tanks))
+    assert not leases.live(TANK, at(1.1), None)
+    leases.offer(command(1.1), at(1.1))
+    assert leases.live(TANK, at(1.1), None)
+
+
+@pytest.mark.parametrize(("assigned", "sent"), [(frozenset({0}), [None]), (None, [])])
+def test_a_worker_that_may_have_a_successor_does_not_undo_its_heartbeat(assigned, sent):
+    worker, plant = Mock(is_connected=True, leads=True), Mock()
+    worker.post.inbox.assigned, plant.read.return_value = assigned, None
+    [_, beat] = Bridge("bridge", lambda: nullcontext(plant), [TANK], worker, Mock(partitions=0)).duties()
+    next(beat.steps())
+    assert [call.args[1] for call in plant.send.call_args_list] == sent
