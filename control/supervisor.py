@@ -186,7 +186,7 @@ class Supervisor:
         if self._is_local:
             raise InputError("the tank is switched to local control")
         if self.read_back is None or abs(time - self.read_back[0]) > READ_BACK_STANDS:
-            raise InputError("commands need a read-back: a reading with setpoint_c from the last hour")
+            raise InputError("commands need a read-back: the plant has not reported its setpoint in the last hour")
         low_c, high_c = min(recipe.min_c, recipe.limits_c(self.cursor.step(recipe))[0]), recipe.max_c
         if not low_c <= self.read_back[1] <= high_c:
             limits = f"{say.temp(low_c)} to {say.temp(high_c)}"

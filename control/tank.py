@@ -39,6 +39,7 @@ from fermtwin.twin.units import Units
 MAX_WAITING = 100_000  # a fortnight of a sensor that reports every 15 s
 REMEMBERED_EVENT_IDS = 200
 AT_ONCE = datetime.min.replace(tzinfo=UTC)
+RENAMED_WITHIN = timedelta(days=1)
 LONGEST_SLEEP_H = 1 / 60
 # Fresh wort: heavier than cleaning water, well above the last beer, and cooler than a hot rinse.
 WORT_FROM_PLATO, WORT_RISE_PLATO, WORT_BELOW_C = 7.0, 3.0, 40.0
@@ -252,6 +253,8 @@ class Tank:
         why = f"The tank's batch is now {event.batch_id}, which will be judged afresh."
         outputs = self._end(old.started.time + timedelta(hours=old.now_h), why)
         batch = self._begin(event, announced=True)
+        if not another and event.moved_in is None and event.time - old.started.time < RENAMED_WITHIN:
+            self.diary.batches.pop()  # it was this batch all along
         if event.moved_in is None or event.batch_id == old.started.batch_id:
             batch.adopt(old)
         if event.batch_id == old.started.batch_id and event.recipe == old.started.recipe:

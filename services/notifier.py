@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 
 import apprise
 
+from fermtwin.control.clock import TOLERANCE
 from fermtwin.control.notices import MAX_CHANNELS, REMIND_AFTER, Notice
 from fermtwin.services.stream.link import Link
 from fermtwin.services.stream.sights import Sight
@@ -23,6 +24,7 @@ from fermtwin.twin.events import Delivery
 CURRENT_SECONDS = 30  # an older sight may be that of a worker which has lost its partition
 BLIND_SECONDS = 300  # of not keeping up, before people are told
 LONGEST_WAIT_SECONDS, ECHO_SECONDS, NOTICES_PER_PASS = 300, 60, 5
+SETTLE_SECONDS = 10
 _TYPES = {
     "info": apprise.NotifyType.INFO,
     "warning": apprise.NotifyType.WARNING,
@@ -74,6 +76,9 @@ class Notifier:
                 one.alert.id: self._retries[one.alert.id] for _, one in due if one.alert.id in self._retries
             }
             self._watch_the_service()
+            for _, notice in due:  # one about the past may be cleared by the next row of the same log
+                if datetime.now(UTC) - notice.alert.time > TOLERANCE:
+                    self._retries.setdefault(notice.alert.id, (now + SETTLE_SECONDS, 1))
             ready = [pair for pair in due if self._retries.get(pair[1].alert.id, (0, 0))[0] <= now]
             for partition, notice in ready[:NOTICES_PER_PASS]:
                 self._deliver(partition, notice)
@@ -89,7 +94,7 @@ class Notifier:
         for number, sight in self._current().items():
             notices = [*sight.notices, *(one for tank in sight.tanks for one in tank.notices)]
             due += [(number, notice) for notice in notices if notice.is_due(name, now)]
-        return sorted(due, key=lambda pair: (pair[1].alert.id in self._retries, pair[1].alert.severity != "critical"))
+        return sorted(due, key=lambda pair: (name in pair[1].errors, pair[1].alert.severity != "critical"))
 
     def _deliver(self, partition: int, notice: Notice) -> None:
         alert, name, now, post = notice.alert, self._channel.name, time.monotonic(), self._worker.post

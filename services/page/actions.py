@@ -1,18 +1,22 @@
 """What an operator can do to a tank. Each action is one event, with the name of who did it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from fermtwin.control.status import BatchStatus, Level
 from fermtwin.services.page.forms import Form, Reply
 from fermtwin.services.page.words import number
 from fermtwin.services.settings import Settings
 from fermtwin.twin import events
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.events import RANGES
 from fermtwin.twin.recipe_file import SHIPPED, load_recipe
 from fermtwin.twin.references import load_references
+
+SLIP_PLATO, FASTEST_PLATO_PER_DAY, SLIP_C, FREEZES_C = 2.0, 8.0, 8.0, -3.0
 
 
 def recipes_of(settings: Settings) -> dict[str, Path]:
@@ -22,7 +26,9 @@ def recipes_of(settings: Settings) -> dict[str, Path]:
 
 def start(form: Form) -> Reply:
     tank_id, words, settings = form.office.spelt(form["tank"]), form.words, form.office.settings
-    if (tank := form.office.alone(tank_id).tank(tank_id)) and tank.batch and tank.announced:
+    tank = form.office.alone(tank_id).tank(tank_id)
+    running = tank.batch.started if tank and tank.batch and form["adopt"] else None
+    if tank and tank.batch and tank.announced and not (running and running.batch_id == form["batch"]):
         raise InputError(f"Batch {tank.batch.started.batch_id} is still in {tank_id}. End it first")
     if form["recipe"] and form["recipe"] not in recipes_of(settings):
         raise InputError("That recipe is no longer there")
@@ -30,8 +36,10 @@ def start(form: Form) -> Reply:
     facts |= {"og_plato": words.to_plato(form["gravity"]), "volume_l": words.to_litres(form["volume"])}
     facts["recipe"] = load_recipe(str(recipes_of(settings)[form["recipe"]])) if form["recipe"] else None
     facts["reference"] = load_references(settings.references).of(form["brand"]) if settings.references else None
-    if tank and tank.batch and form["adopt"] and not form["at"]:  # its sensor has already begun it
-        facts["time"] = tank.batch.started.time
+    if running:  # what is left empty stays as it is
+        facts = {name: value for name, value in running if name not in ("tank_id", "batch_id", "event_id", "by")} | {
+            name: value for name, value in (facts | {"time": form.time()}).items() if value is not None
+        }
     form.send(form.make(events.BatchStarted, tank_id=tank_id, batch_id=form["batch"], **facts), "")
     return Reply("Started.", go=f"/tank?{urlencode({'id': tank_id})}")
 
@@ -41,21 +49,37 @@ def end(form: Form) -> Reply:
     return form.send(form.make(events.BatchEnded), "The batch has ended.")
 
 
-def measured(form: Form, suffix: str = "") -> dict[str, Any]:
+def measured(form: Form, batch: BatchStatus, suffix: str = "") -> dict[str, Any]:
     """A sample's fields, or none if all were left empty."""
+    if (ph := number(form[f"ph{suffix}"], "pH", thousands=False)) is not None and not RANGES["ph"][0] <= ph <= RANGES[
+        "ph"
+    ][1]:
+        raise InputError(f"pH: no ferment has {ph:g}")
+    plato, temp_c = form.words.to_plato(form[f"gravity{suffix}"]), form.words.to_celsius(form[f"temp{suffix}"])
+    if not form["sure"]:
+        _question(plato, temp_c, batch.levels, form)
     passed = {"passed": True, "failed": False}.get(form[f"diacetyl{suffix}"])
-    fields = {
-        "plato": form.words.to_plato(form[f"gravity{suffix}"]),
-        "temp_c": form.words.to_celsius(form[f"temp{suffix}"]),
-        "ph": number(form[f"ph{suffix}"], "pH", thousands=False),
-        "diacetyl_passed": passed,
-    }
+    fields = {"plato": plato, "temp_c": temp_c, "ph": ph, "diacetyl_passed": passed}
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _question(plato: float | None, temp_c: float | None, levels: Mapping[str, Level], form: Form) -> None:
+    """A sample outranks the sensors, so a slip of the finger must not pass unasked."""
+    say, time, odd = form.words.units, form.time() or form.now, None
+    if plato is not None and (last := levels.get("plato")) and time >= last.time:
+        fastest_plato = SLIP_PLATO + FASTEST_PLATO_PER_DAY * ((time - last.time) / timedelta(days=1))
+        if not -fastest_plato <= plato - last.value <= SLIP_PLATO:
+            odd = f"{say.gravity(plato)} is far from the last, {say.gravity(last.value)}"
+    if temp_c is not None and (last := levels.get("temp_c")) and abs(temp_c - last.value) > SLIP_C:
+        odd = f"{say.temp(temp_c)} is far from the last, {say.temp(last.value)}"
+    elif temp_c is not None and temp_c < FREEZES_C:
+        odd = f"{say.temp(temp_c)} would be frozen"
+    if odd:
+        raise InputError(f"{odd}. If it is right, tick the box and save again")
+
+
 def sample(form: Form) -> Reply:
-    _check_batch(form)
-    fields = measured(form)
+    fields = measured(form, _check_batch(form))
     if (brix := number(form["brix"], "Refractometer", thousands=False)) is not None:
         if "plato" in fields:
             raise InputError("Give the gravity or the refractometer's reading, not both")
@@ -124,11 +148,13 @@ def accept(form: Form) -> Reply:
     return Reply("Accepted.")
 
 
-def _check_batch(form: Form) -> None:
+def _check_batch(form: Form) -> BatchStatus:
     """A page left open must not act on the tank's next batch."""
-    tank = form.office.alone(form["tank"]).tank(form["tank"])
-    if not (tank and tank.batch and tank.batch.started.batch_id == form["batch"]):
+    cellar = form.office.alone(form["tank"])
+    batch = cellar.status(form["tank"]).batch if cellar.tank(form["tank"]) else None
+    if batch is None or batch.batch_id != form["batch"]:
         raise InputError("That batch is no longer in this tank")
+    return batch
 
 
 ACTIONS: dict[str, Callable[[Form], Reply]] = {

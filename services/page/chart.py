@@ -47,6 +47,13 @@ class _Panel:
         }
         self.traces += [trace | hover | {"marker": {"color": colour, "size": 8}} | style] if x else []
 
+    def axis(self) -> Json:
+        """With room for a few digits either way, or a lone reading would get a range of its own size."""
+        values = [value for trace in self.traces for value in trace["y"] if value is not None]
+        room = (self._convert(10.3) - self._convert(10)) / (3 if self.title == "pH" else 1)
+        digits = {"tickformat": ".3f"} if "SG" in self.title else {}
+        return digits | {"autorangeoptions": {"include": [min(values) - room, max(values) + room]}}
+
     def fan(self, name: str, hours: Sequence[float], fan: Any, colour: str, tint: str = "38") -> None:
         fill = {
             "mode": "none",
@@ -172,7 +179,7 @@ def _laid_out(panels: Sequence[_Panel], events: Json, batch: BatchTwin, words: W
     for number, panel in enumerate(panels, 1):
         top -= 0.45 / total
         suffix = str(number) if number > 1 else ""
-        layout[f"yaxis{suffix}"] = grid | {"domain": [max(top - panel.share / total, 0), top]}
+        layout[f"yaxis{suffix}"] = grid | {"domain": [max(top - panel.share / total, 0), top]} | panel.axis()
         place = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
         layout["annotations"].append(place | {"text": f"<b>{panel.title}</b>", "showarrow": False})
         for trace in panel.traces:

@@ -69,15 +69,16 @@ def round_view(office: Office, query: Mapping[str, str]) -> dict[str, Any]:
 
 def save_round(form: Form) -> Reply:
     """A slip in one row loses no other."""
-    batches = {tank.tank_id: tank.batch.batch_id for tank in round_view(form.office, {})["running"]}
+    batches = {tank.tank_id: tank.batch for tank in round_view(form.office, {})["running"]}
     samples, problems = [], []
     for suffix in (name.removeprefix("tank") for name in form.fields if name.startswith("tank.")):
         tank_id = form[f"tank{suffix}"]
         try:
-            if fields := measured(form, suffix):
-                if batches.get(tank_id) != form[f"batch{suffix}"]:
-                    raise InputError("that batch is no longer in this tank")
-                samples.append(form.make(Sample, tank_id=tank_id, **fields))
+            if tank_id in batches and batches[tank_id].batch_id == form[f"batch{suffix}"]:
+                fields = measured(form, batches[tank_id], suffix)
+                samples += [form.make(Sample, tank_id=tank_id, **fields)] if fields else []
+            elif any(form[name + suffix] for name in ("gravity", "temp", "ph", "diacetyl")):
+                raise InputError("that batch is no longer in this tank")
         except InputError as error:
             problems.append(f"{tank_id}: {error}")
     if not samples and not problems:

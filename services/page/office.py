@@ -1,19 +1,23 @@
 """What the page's views share: the whole cellar as Redis has it, and the line on which to change it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from fermtwin.control.cellar import TANK_PREFIX, Cellar
+from fermtwin.control.clock import TOLERANCE
 from fermtwin.services.notifier import Channel
 from fermtwin.services.page.words import Words
 from fermtwin.services.settings import Settings
 from fermtwin.services.stream.desk import Desk
-from fermtwin.services.stream.link import Link
+from fermtwin.services.stream.link import Link, rejections_in
+from fermtwin.services.stream.log import opened_log
 from fermtwin.services.stream.sights import Sight
-from fermtwin.services.stream.topics import partition_of
+from fermtwin.services.stream.topics import INPUTS, OUTPUTS, partition_of
 from fermtwin.services.stream.worker import Worker
-from fermtwin.twin.outputs import Rejected
+from fermtwin.twin.errors import InputError
+from fermtwin.twin.events import Reading, TankInput, parse_input, to_json
+from fermtwin.twin.outputs import MAX_RAW_LENGTH, Rejected
 
 
 class Office:
@@ -44,6 +48,21 @@ class Office:
         """A copy of one tank, if there is such a tank."""
         states = self.checkpoints.some(partition_of(tank_id, self.link.partitions), [TANK_PREFIX + tank_id, "clock"])
         return Cellar.restore(states, self.worker.post.models)
+
+    def inputs(self, tank_id: str, since: datetime) -> list[TankInput]:
+        """In the log's order, each once, and without the actions that the twin refused."""
+        home, key, events = partition_of(tank_id, self.link.partitions), tank_id.encode(), dict[str, TankInput]()
+        # What arrived earlier cannot be dated later, unless the stream has a clock of its own.
+        arrived = since - TOLERANCE if self.worker.post.own_clock else None
+        with opened_log(self.worker.kafka) as log:
+            refused = {one.raw for one in rejections_in(log.keyed(OUTPUTS["rejected"], home, key, arrived))}
+            for value in log.keyed(INPUTS, home, key, arrived):
+                with suppress(InputError):
+                    if isinstance(event := parse_input(value), TankInput) and event.time >= since:
+                        text = to_json(event)
+                        if isinstance(event, Reading) or text[:MAX_RAW_LENGTH] not in refused:
+                            events.setdefault(event.event_id or text, event)
+        return list(events.values())
 
     @contextmanager
     def desk(self) -> Iterator[Desk]:

@@ -16,7 +16,7 @@ from jinja2 import Environment, FileSystemLoader
 from plotly.offline import get_plotlyjs
 from redis import RedisError
 
-from fermtwin.services.page import files, glance, setup
+from fermtwin.services.page import exporting, glance, importing, setup
 from fermtwin.services.page.access import COOKIE, SESSION, Access, Person, is_forged
 from fermtwin.services.page.actions import ACTIONS
 from fermtwin.services.page.forms import Form, Reply
@@ -39,7 +39,7 @@ FORMS = ACTIONS | {
     form.__name__: form
     for form in (
         glance.save_round,
-        files.import_log,
+        importing.import_log,
         setup.add_device,
         setup.place_device,
         setup.remove_device,
@@ -130,7 +130,7 @@ class Page:
 
     async def _export(self, request: web.Request, person: Person | None) -> web.Response:
         asked = request.query.get("tank", ""), request.query.get("pitched", "")
-        batch_id, text = await self._in_thread(files.export_batch, self._office, *asked)
+        batch_id, text = await self._in_thread(exporting.export_batch, self._office, *asked)
         name = re.sub(r"[^A-Za-z0-9._-]+", "-", batch_id).strip("-.") or "batch"
         saved_as = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
         return web.Response(body=text.encode("utf-8-sig"), content_type="text/csv", headers=saved_as)

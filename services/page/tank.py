@@ -25,7 +25,11 @@ def tank_view(office: Office, query: Mapping[str, str]) -> dict[str, Any]:
         "tank": tank,
         "status": cellar.status(tank_id) if tank else TankStatus(tank_id, None, None, []),
         "recipes": recipes_of(office.settings),
-        "diary": [(entry, told(entry, words)) for entry in reversed(tank.diary.entries)] if tank else [],
+        "diary": [
+            (entry, told(entry, words)) for entry in sorted(tank.diary.entries, key=lambda entry: entry.time)[::-1]
+        ]
+        if tank
+        else [],
         "stale": office.worker.post.own_clock and tank and (not cellar.now or (now - cellar.now).total_seconds() > 120),
     }
     if tank is None or (batch := tank.batch) is None:

@@ -18,8 +18,9 @@ def told(entry: Entry, words: Words) -> str:
     say = words.units
     match entry:
         case Alert():
+            name, message = headline(entry).rstrip("?"), entry.message.removeprefix(f"{entry.tank_id}: ")
             over = " is over" if entry.state == "cleared" and entry.kind != "finished" else ""
-            return f"{headline(entry).rstrip('?')}{over}. {entry.message.removeprefix(f'{entry.tank_id}: ')}"
+            return message if message.startswith(name) else f"{name}{over}. {message}"
         case events.Sample():
             return f"Sample: {', '.join(_sampled(entry, words))}."
         case events.Addition():

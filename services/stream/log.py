@@ -57,14 +57,14 @@ class Log:
         """Fewer than `most` only at the end of the partition."""
         return [Message(one.offset(), one.value()) for one in self._fetch(topic, number, start, most)]
 
-    def keyed(self, number: int, key: bytes, arrived: datetime | None) -> Iterator[bytes]:
-        """The inputs with one key, from some time of arrival up to now."""
-        span = self.span(INPUTS, number)
+    def keyed(self, topic: str, number: int, key: bytes, arrived: datetime | None) -> Iterator[bytes]:
+        """The messages with one key, from some time of arrival up to now."""
+        span = self.span(topic, number)
         start = span.start
         if arrived:
-            asked = TopicPartition(INPUTS, number, max(int(1000 * arrived.timestamp()), 0))
+            asked = TopicPartition(topic, number, max(int(1000 * arrived.timestamp()), 0))
             start = max(self._consumer.offsets_for_times([asked], PATIENCE_SECONDS)[0].offset, start)
-        while start < span.stop and (found := self._fetch(INPUTS, number, start, 50_000)):
+        while start < span.stop and (found := self._fetch(topic, number, start, 50_000)):
             yield from (one.value() or b"" for one in found if one.key() == key)
             start = found[-1].offset() + 1
 

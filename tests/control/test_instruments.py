@@ -121,3 +121,10 @@ def test_samples_take_over_from_a_float_that_was_removed():
     samples = [Sample(tank_id=TANK, time=at(hours), plato=ALE(hours)) for hours in range(48, 200, 24)]
     outputs = run(unadvised(), readings(30, temp_c=None), samples, [tick(200)])
     assert kinds(outputs) == ["sensor_silent", "finished"] and only("forecast", outputs)[-1].outlook
+
+
+def test_a_samples_temperature_counts_in_a_tank_with_no_probe():
+    samples = [Sample(tank_id=TANK, time=at(hours), plato=12 - hours / 12, temp_c=35) for hours in (1, 24)]
+    recipe = {"temp_c": 19, "min_c": 17, "max_c": 22}
+    assert "temperature_high" in kinds(run([started(recipe=recipe)], samples, [tick(25)]))
+    assert "temperature_high" not in kinds(run(in_order([started(recipe=recipe)], samples, readings(25))))

@@ -63,6 +63,16 @@ def test_a_round_keeps_its_good_rows_and_counts_once(site):
     assert site.do("save_round", **rows | {"gravity.2": "1041"})[1] == "Saved 2 samples."
     assert site.tank("R1").count("this machine Sample: SG 1.040, 66.2 °F.") == 1 and "SG 1.041" in site.tank("R2")
 
+    assert "66.2 °F" in site.get("/").text and exported(site, "R1").text.count("Sample") == 1
+    slip = {"tank": "R2", "batch": "B", "gravity": "1.090"}
+    assert (
+        "far from the last, SG 1.041" in site.do("sample", **slip)[1]
+        and site.do("sample", **slip, sure="yes")[0] == 200
+    )
+    assert site.do("mode", tank="R1", batch="B", mode="automatic")[0] == 400 and "Mode" not in exported(site, "R1").text
+    assert site.do("start", tank="R1", batch="B", adopt="yes", gravity="1.048")[0] == 200
+    assert "at SG 1.048 · 10 bbl" in site.tank("R1")
+
     assert "could be thousands" in site.do("add", tank="R1", batch="B", kind="sugar", sugar="1,000")[1]
     assert site.do("add", tank="R1", batch="B", kind="sugar", sugar="50")[0] == 200 and "50 lb of sugar" in site.tank(
         "R1"
@@ -76,7 +86,9 @@ def test_a_log_imported_again_adds_only_its_new_rows_and_comes_out_as_it_went_in
     rows = [f"{time};L1;=2041;{sg};68" for time, sg in zip(times, ("1,050", "1,040", "1,090", "1,020"), strict=True)]
 
     def bring(count):
-        return site.do("import_log", file=("cellar.csv", "\n".join(["Date;Tank;Batch;SG;Temp (F)", *rows[:count]])))[1]
+        return site.do(
+            "import_log", file=("cellar.csv", "\n".join(["Date;Batch Locations;Batch;SG;Temp (F)", *rows[:count]]))
+        )[1]
 
     elsewhere = ("other.csv", f"Date;Tank;Batch;SG\n{times[0]};L2;7;1,050")
     assert "no batch in L1" in site.do("import_log", file=elsewhere, tank="L1")[1]
@@ -86,12 +98,14 @@ def test_a_log_imported_again_adds_only_its_new_rows_and_comes_out_as_it_went_in
     assert "At 72.0 °F, gravity would be SG 1.0" in wait_for(
         lambda: (text := site.tank("L1", **{"try": "72"})) and "would be" in text and text, 20
     )
+    rows[1] = rows[1].replace("1,040", "1,035")
+    assert bring(4).startswith("New rows: 1.") and bring(4).startswith("New rows: 0.")
     site.do("end", tank="L1", batch="=2041")
     assert "left out" in bring(4)
 
     (tmp_path / "out.csv").write_bytes((response := exported(site, "L1")).content)
     table = list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"))))
-    assert [row["sg"] for row in table if row["sg"]] == ["1.05", "1.04", "1.02"] and table[0]["batch"] == "'=2041"
+    assert [row["sg"] for row in table if row["sg"]] == ["1.05", "1.035", "1.02"] and table[0]["batch"] == "'=2041"
     assert response.headers["Content-Disposition"].endswith('"2041.csv"') and table[0]["time"][-6:] in (
         "-07:00",
         "-06:00",
