@@ -38,7 +38,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev,nir,opcua]"
 	touch $@
 
 $(KAFKA): deploy/kafka.pom.xml | $(READY)

@@ -144,6 +144,8 @@ class Tank:
             if isinstance(event, Reading):  # the plant's switch counts even if the rest is rejected
                 outputs += self.supervisor.hear(self.batch, event, setting.units)
             outputs += self._apply(event, setting.units)
+            if self.batch and not isinstance(event, Reading):
+                outputs += self.batch.check_lab(setting.units)
         except InputError as error:
             return [*outputs, self._rejected(event, str(error))]
         if not isinstance(event, Reading):

@@ -82,6 +82,7 @@ class Settings(BaseSettings):
     volume_unit: Annotated[VolumeUnit, BeforeValidator(_lower)] = "l"
     time_zone: ZoneInfo = Field(default_factory=get_localzone)
     recipes: DirectoryPath | None = None
+    calibrations: DirectoryPath | None = None
     metrics_token: SecretStr | None = None
     notify: Annotated[list[SecretStr], NoDecode, BeforeValidator(_words)] = []
     mqtt: SecretStr | None = None

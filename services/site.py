@@ -13,6 +13,7 @@ from fermtwin.services.duties import Duty, performing
 from fermtwin.services.gateway.http import gateway_routes
 from fermtwin.services.gateway.intake import Intake
 from fermtwin.services.gateway.mqtt import MqttGateway
+from fermtwin.services.nir.sensors import SoftSensors
 from fermtwin.services.notifier import Notifier, channels_of
 from fermtwin.services.page.access import Access
 from fermtwin.services.page.office import Office
@@ -30,7 +31,10 @@ async def serving(worker: Worker, settings: Settings) -> AsyncIterator[str]:
     """Yields the address. Port 0 takes any free one."""
     link, post = Link(worker.kafka), worker.post
     office = Office(worker, link, settings, channels_of([url.get_secret_value() for url in settings.notify]))
-    intake, access = Intake(link, office.now, post.metrics), Access(link, post.checkpoints.redis, settings.host)
+    intake, access = (
+        Intake(link, office.now, post.metrics, SoftSensors.of(settings)),
+        Access(link, post.checkpoints.redis, settings.host),
+    )
     duties, app = list(_duties(office, intake)), web.Application()
     app.add_routes([*_health_routes(office, access), *gateway_routes(intake), *Page(office, access).routes()])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)  # a path may hold a token

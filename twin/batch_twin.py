@@ -12,8 +12,10 @@ from fermtwin.twin.alerts.book import Book, Change, Finding
 from fermtwin.twin.alerts.evidence import Evidence
 from fermtwin.twin.alerts.expectations import Expectations
 from fermtwin.twin.alerts.finish import STEADY_AGAIN_H
+from fermtwin.twin.alerts.lab import lab_changes
 from fermtwin.twin.alerts.rules import process_changes
 from fermtwin.twin.alerts.sensors import doubt_of, fault_changes, may_be_silent, silence_changes
+from fermtwin.twin.analysis import apparent_plato
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import RANGES, Acknowledgement, Addition, BatchStarted, Fill, Reading, ReadingStruck, Sample
 from fermtwin.twin.forecast.features import Context
@@ -87,6 +89,13 @@ class BatchTwin:
             instrument = SAMPLES
             if event.method == "refractometer" and event.plato is not None:
                 self.history.add(ROUGH_SAMPLES, hours, {"plato": self._without_alcohol(values.pop("plato"), hours)})
+            elif event.plato is None and (event.abv_percent is not None or event.real_extract_plato is not None):
+                if (plato := apparent_plato(event, self._og_plato())) is None:
+                    refusal = (
+                        "alcohol or real extract needs the original gravity to give a gravity: state it in the batch"
+                    )
+                else:
+                    values["plato"] = plato
             self.journal.note(event, hours)
         if values:
             self.history.add(instrument, hours, values)
@@ -97,6 +106,10 @@ class BatchTwin:
             return [], refusal
         alerts = self.watch(hours)
         return alerts + self.book_changes(fault_changes(self.screen, self.doubt, self.now_h, self.book)), refusal
+
+    def check_lab(self, units: Units) -> list[Alert]:
+        """After anything that a person does, and as each slot closes."""
+        return self.book_changes(lab_changes(self.journal, self._og_plato(), self.now_h, self.book, units))
 
     def add(self, event: Addition | Fill) -> list[Alert]:
         self.journal.add(event, self.hours_at(event.time), self.started.volume_l)
@@ -172,7 +185,7 @@ class BatchTwin:
         seen = Evidence(progress, self.forecast, expected, self.journal, self.book, units, sensed)
         self.doubt = doubt_of(merged, seen)
         alerts = self.book_changes(fault_changes(self.screen, self.doubt, hours, self.book))
-        return Closed(seen, step), alerts + self.book_changes(process_changes(seen))
+        return Closed(seen, step), alerts + self.book_changes(process_changes(seen)) + self.check_lab(units)
 
     def what_if(self, plan: Sequence[PlanPoint], model: str) -> Work[Forecast]:
         """The latest forecast again, under other setpoints. Changes nothing."""
@@ -236,6 +249,11 @@ class BatchTwin:
     def _progress(self, grid: Array, hours: float) -> Progress:
         forgotten = self.top_plato if self.history.first_slot else None
         return Progress(grid, hours, self.started.og_plato, forgotten, self.journal.enriched)
+
+    def _og_plato(self) -> float | None:
+        """As stated, with what has been added. A sensor's first reading is too rough to work from."""
+        known = self.started.og_plato is not None and not self.journal.unmeasured
+        return self.journal.enriched(self.started.og_plato or 0) if known else None
 
     def _without_alcohol(self, brix: float, hours: float) -> float:
         og_plato = self.started.og_plato or self.top_plato

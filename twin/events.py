@@ -40,9 +40,20 @@ Ph = Annotated[float, _within("ph")]
 OgPlato = Annotated[float, Field(ge=2, le=RANGES["plato"][1])]
 Amount = Annotated[float, Field(gt=0, le=1e8)]
 Product = Literal["beer", "wine", "wash"]
-Method = Literal["hydrometer", "density_meter", "refractometer"]
+Method = Literal["hydrometer", "density_meter", "refractometer", "nir"]
 AdditionKind = Literal["sugar", "fruit", "dry_hop", "nutrient", "yeast", "water", "other"]
-SAMPLED = ("plato", "temp_c", "ph", "diacetyl_mg_l", "diacetyl_passed", "nitrogen_mg_l", "sugar_g_l")
+SAMPLED = (
+    "plato",
+    "temp_c",
+    "ph",
+    "diacetyl_mg_l",
+    "diacetyl_passed",
+    "nitrogen_mg_l",
+    "sugar_g_l",
+    "abv_percent",
+    "real_extract_plato",
+    "og_plato",
+)
 Mode = Literal["off", "advise", "approve", "automatic"]
 
 
@@ -102,6 +113,9 @@ class Sample(Action):
     diacetyl_passed: bool | None = Field(default=None, description="A forced test, by smell")
     nitrogen_mg_l: float | None = Field(default=None, ge=0, le=2_000, description="That yeast can take up")
     sugar_g_l: float | None = Field(default=None, ge=0, le=500, description="Residual")
+    abv_percent: float | None = Field(default=None, ge=0, le=25)
+    real_extract_plato: float | None = Field(default=None, ge=0, le=RANGES["plato"][1])
+    og_plato: OgPlato | None = Field(default=None, description="As the beer itself now tells it")
 
     @property
     def failed_diacetyl(self) -> bool:

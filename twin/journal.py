@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from fermtwin.twin.analysis import original_plato
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Addition, Fill, Sample
 from fermtwin.twin.units import extract_g_l, plato_from_extract
@@ -48,6 +49,7 @@ class Journal:
         tested = sample.diacetyl_passed is not None or sample.diacetyl_mg_l is not None
         passed = not sample.failed_diacetyl if tested else None
         results = {"diacetyl_passed": passed, "nitrogen_mg_l": sample.nitrogen_mg_l, "sugar_g_l": sample.sugar_g_l}
+        results["og_plato"] = original_plato(sample)
         for name, value in results.items():
             if value is not None and hours >= self.lab.get(name, (0, 0))[0]:
                 self.lab[name] = hours, float(value)

@@ -20,6 +20,8 @@ AlertKind = Literal[
     "temperature_high",
     "temperature_low",
     "ph_abnormal",
+    "og_mismatch",
+    "low_nitrogen",
     "sensor_silent",
     "sample_due",
     "sensor_fault",

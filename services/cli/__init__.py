@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fermtwin.services.cli import cellar, curves, logs, models, modes, planning, simulation, users, wine
+from fermtwin.services.cli import cellar, curves, logs, models, modes, nir, planning, simulation, users, wine
 from fermtwin.services.cli.console import complain
 from fermtwin.twin.errors import FermtwinError
 
@@ -33,6 +33,7 @@ for command in (
     app.command()(command)
 app.add_typer(modes.app, name="batch")
 app.add_typer(users.app, name="user")
+app.add_typer(nir.app, name="nir")
 
 
 def main() -> None:

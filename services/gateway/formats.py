@@ -116,10 +116,15 @@ def own(body: Any, device: Device) -> Iterator[Raw]:
         yield Raw(values, sender, f"{device.name} {sensor}".strip(), time=("iso", one.get("time")))
 
 
+def no_readings(body: Any, device: Device) -> Iterator[Raw]:
+    """A spectrum goes to the calibrations, and becomes a sample."""
+    return iter(())
+
+
 class Format(NamedTuple):
     label: str
     decode: Callable[[Any, Device], Iterator[Raw]]
-    carrier: Literal["json", "form", "mqtt"] = "json"
+    carrier: Literal["json", "form", "mqtt", "file"] = "json"
     by_colour: bool = False  # one device relays several Tilts, so each needs its own tank
     gravity_unit: DeviceGravity | None = None  # where the format settles it, or has a default of its own
     temp_unit: TempUnit | None = None
@@ -135,6 +140,7 @@ FORMATS = {
     "brewers-friend": Format("Brewer's Friend stream", brewers_friend, temp_unit="c"),
     "thingsboard": Format("ThingsBoard telemetry", thingsboard),
     "json": Format("fermtwin JSON", own, gravity_unit="plato", temp_unit="c"),
+    "spectrum": Format("NIR spectrometer", no_readings, "file", gravity_unit="plato", temp_unit="c"),
     "ispindel-mqtt": Format("iSpindel or GravityMon, by MQTT", ispindel, "mqtt"),
     "tiltbridge-mqtt": Format("TiltBridge, by MQTT", tiltbridge_mqtt, "mqtt", True, "sg"),
     "thingsboard-mqtt": Format("ThingsBoard gateway, by MQTT", thingsboard, "mqtt"),

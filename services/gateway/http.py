@@ -15,6 +15,7 @@ from fermtwin.services.stream.connection import KafkaTrouble
 from fermtwin.twin.errors import InputError
 
 PATHS = ("/in", "/in/{token}", "/stream", "/stream/{token}", "/api/v1/{token}/telemetry")
+MAX_SHOWN = 10_000
 _WORDS = {200: "success", 401: "unauthorized", 429: "rate-limit"}  # Brewer's Friend's
 
 
@@ -50,12 +51,14 @@ def _answer(intake: Intake, request: web.Request, data: bytes | None) -> tuple[i
     text = request.query_string if request.method == "GET" else data.decode(errors="replace")
 
     def body() -> Any:
+        if FORMATS[device.format].carrier == "file":
+            return request.query.get("name", ".csv"), data
         if request.method == "GET":
             return {key: value for key, value in request.query.items() if value != token and key != "token"}
         return dict(parse_qsl(text)) if FORMATS[device.format].carrier == "form" else parse_json(data)
 
     try:
-        readings = intake.take(device, body, text.replace(token, "…"))
+        readings = intake.take(device, body, text[:MAX_SHOWN].replace(token, "…"))
     except InputError as error:
         return {TooOften: 429, NotAMeasurement: 403}.get(type(error), 400), str(error)
     return 200, f"{len(readings)} saved"

@@ -1,11 +1,14 @@
 """What HTTP and MQTT share: decode a message, store its readings, and tell the operator of what was refused."""
 
+import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
 
@@ -14,13 +17,14 @@ from pydantic_core import from_json
 
 from fermtwin.services.gateway.conversion import to_reading
 from fermtwin.services.gateway.formats import FORMATS
+from fermtwin.services.nir.sensors import SoftSensors
 from fermtwin.services.registry import Device
 from fermtwin.services.stream.connection import KafkaTrouble
 from fermtwin.services.stream.link import Link
 from fermtwin.services.stream.metrics import Metrics
 from fermtwin.services.stream.topics import OUTPUTS
 from fermtwin.twin.errors import InputError, explain
-from fermtwin.twin.events import Reading
+from fermtwin.twin.events import Reading, Sample
 from fermtwin.twin.outputs import Rejected, output_id
 
 MAX_BODY_BYTES, MAX_READINGS = 262_144, 2_000
@@ -71,16 +75,18 @@ def readings_in(body: Any, device: Device, arrived: datetime) -> tuple[list[Read
 
 
 class Intake:
-    def __init__(self, link: Link, now: Callable[[], datetime], metrics: Metrics) -> None:
+    def __init__(self, link: Link, now: Callable[[], datetime], metrics: Metrics, sensors: SoftSensors) -> None:
+        self._sensors = sensors
         self.link, self._now, self._metrics, self._allowance = link, now, metrics, Allowance()
 
-    def take(self, device: Device, body: Callable[[], Any], shown: str) -> list[Reading]:
+    def take(self, device: Device, body: Callable[[], Any], shown: str) -> Sequence[Reading | Sample]:
         """Returns once Kafka has the readings. `shown` is the message for the operator, without its token."""
         try:
             by_http = device.token_hash is not None  # a broker's queue comes all at once, and cannot be refused
             if by_http and not self._allowance.take(device.name, MESSAGES_PER_MINUTE * len(device.tanks)):
                 raise TooOften(f"more than {MESSAGES_PER_MINUTE} messages a minute")
-            readings, problems = readings_in(body(), device, self._now())
+            decode = self._samples_in if FORMATS[device.format].carrier == "file" else readings_in
+            readings, problems = decode(body(), device, self._now())
             if problems and not readings:
                 raise InputError("; ".join(problems))
         except InputError as error:
@@ -91,6 +97,15 @@ class Intake:
         self._metrics.posts.labels("ok").inc()
         self._complain(device, problems, shown)
         return readings
+
+    def _samples_in(self, file: tuple[str, bytes], device: Device, arrived: datetime) -> tuple[list[Sample], list[str]]:
+        name, data = file
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, "spectrum" + "".join(re.findall(r"\.\w{1,8}$", name)))).write_bytes(data)
+            fields = self._sensors.read(path)
+        [tank_id, *_] = device.tanks.values()
+        about = {"tank_id": tank_id, "time": arrived, "by": device.name, "event_id": output_id(data)}
+        return [Sample.model_validate(about | fields)], []
 
     def refuse(self, device: Device | None, reason: str, shown: str) -> None:
         self._metrics.posts.labels("failed").inc()

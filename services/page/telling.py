@@ -22,7 +22,7 @@ def told(entry: Entry, words: Words) -> str:
             over = " is over" if entry.state == "cleared" and entry.kind != "finished" else ""
             return message if message.startswith(name) else f"{name}{over}. {message}"
         case events.Sample():
-            return f"Sample: {', '.join(_sampled(entry, words))}."
+            return f"{'Spectrum' if entry.method == 'nir' else 'Sample'}: {', '.join(_sampled(entry, words))}."
         case events.Addition():
             sugar = f", {words.weight(entry.extract_kg)} of sugar" if entry.extract_kg else ""
             volume = f", {words.volume(entry.volume_l)}" if entry.volume_l else ""
@@ -64,6 +64,9 @@ def _sampled(sample: events.Sample, words: Words) -> list[str]:
         (sample.diacetyl_mg_l, "diacetyl {:g} mg/L".format),
         (sample.diacetyl_passed, lambda passed: f"diacetyl test {'passed' if passed else 'failed'}"),
         (sample.nitrogen_mg_l, "nitrogen {:g} mg/L".format),
+        (sample.abv_percent, "alcohol {:.2f} %".format),
+        (sample.real_extract_plato, "real extract {:.2f} %".format),
+        (sample.og_plato, lambda plato: f"original gravity {words.units.gravity(plato)}"),
         (sample.sugar_g_l, "sugar {:g} g/L".format),
     ]
     return [say(value) for value, say in parts if value is not None]

@@ -12,6 +12,8 @@ NAMES: dict[AlertKind, str] = {
     "temperature_high": "Too warm",
     "temperature_low": "Too cold",
     "ph_abnormal": "Unusual pH",
+    "og_mismatch": "Original gravity differs",
+    "low_nitrogen": "Low nitrogen",
     "sensor_silent": "Sensor silent",
     "sample_due": "Sample due",
     "sensor_fault": "Sensor fault",

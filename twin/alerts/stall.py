@@ -7,13 +7,13 @@ import numpy as np
 from fermtwin.twin.alerts.book import Change, Finding
 from fermtwin.twin.alerts.evidence import BLOCK_H, MOVED_PLATO, Evidence, Gravity, Stretch
 from fermtwin.twin.alerts.finish import steady_h
+from fermtwin.twin.alerts.lab import LOW_NITROGEN_MG_L
 from fermtwin.twin.grid import PLATO, SLOT_H, TEMP
 
 FAR_PLATO = 1.5  # from the expected range. Nearer than this, a healthy batch is slow too
 FADING_H, CRAWLING_H = 18.0, 54.0
 FADED_TO, FADED_WITHIN_H = 0.15, 96.0  # of the batch's own recent rate
 MISSED_PLATO = 2.0  # that rate would have made this much, which no sensor's wander can hide
-LOW_NITROGEN_MG_L = 140.0
 
 
 def stall_changes(seen: Evidence) -> Iterator[Change]:

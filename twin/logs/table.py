@@ -3,18 +3,22 @@
 import csv
 import io
 import unicodedata
+import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from zipfile import ZipFile
 
 import charset_normalizer
+import openpyxl
 
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.logs.columns import MEASURED, TALLIES, Meaning, assign, key_of, recognise, unit_of
 
 MAX_BYTES = 100_000_000
+MAX_UNPACKED_BYTES = 500_000_000
 MAX_LINES = 500_000
 MAX_COLUMNS = 1_000
 HEADER_WITHIN_LINES = 100
@@ -49,7 +53,7 @@ def tidy(text: str) -> str:
 
 def read_table(path: Path, named: Mapping[str, str]) -> Table:
     """`named` maps fields to the headers that a person chose for them."""
-    lines = _read_lines(path)
+    lines = read_lines(path)
     separator, header_line, headers = _find_header(lines, named)
     meanings = _interpret(headers, named)
     _require_columns(headers, meanings, named)
@@ -57,7 +61,7 @@ def read_table(path: Path, named: Mapping[str, str]) -> Table:
     starts: list[int] = []
     raw, overlong = [], set()
     cells: dict[int, list[str]] = {at: [] for at in meanings}
-    for start, end, row in _rows(lines, separator, header_line):
+    for start, end, row in split_rows(lines, separator, header_line):
         label = next(filter(None, map(str.strip, row)))
         if label.lower().rstrip(":") in SUMMARIES or (not starts and _take_units(row, meanings)):
             continue
@@ -81,7 +85,7 @@ def read_table(path: Path, named: Mapping[str, str]) -> Table:
     return Table(starts, raw, overlong, columns, times)
 
 
-def _read_lines(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -100,10 +104,41 @@ def _read_lines(path: Path) -> list[str]:
     return io.StringIO(str(text), newline=None).readlines()
 
 
-def _rows(lines: list[str], separator: str, first: int) -> Iterator[tuple[int, int, list[str]]]:
+def workbook_rows(path: Path, most_cells: int) -> list[list[str]]:
+    """The first sheet that holds anything, with each cell as CSV would have it."""
+    try:
+        with ZipFile(path) as packed:
+            if sum(part.file_size for part in packed.infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(f"too large: a workbook may unpack to {MAX_UNPACKED_BYTES // 10**6} MB")
+        with (
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
+            warnings.catch_warnings(action="ignore"),
+        ):
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # which some programs write wrong
+                rows, cells = [], 0
+                for row in sheet.iter_rows(values_only=True):
+                    rows.append(["" if cell is None else str(cell) for cell in row])
+                    if (cells := cells + len(row) + 1) > most_cells:
+                        raise InputError(f"too large: a sheet may have {most_cells:,} cells")
+                if any(map(any, rows)):
+                    width = max(map(len, rows))
+                    return (
+                        [row + [""] * (width - len(row)) for row in rows] if width * len(rows) <= most_cells else rows
+                    )
+    except InputError:
+        raise
+    except Exception as error:  # on a damaged file, the library raises whatever it runs into
+        raise InputError(f"cannot be read as an Excel workbook: {error!s:.100}") from None
+    raise InputError("the file is empty")
+
+
+def split_rows(
+    lines: list[str], separator: str, first: int, strict: bool = True
+) -> Iterator[tuple[int, int, list[str]]]:
     """The rows that hold anything, each with its span of lines."""
     # Strict, or a stray quote would swallow the rows after it in silence.
-    reader = csv.reader(islice(lines, first, None), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(islice(lines, first, None), delimiter=separator, skipinitialspace=True, strict=strict)
     start = first
     try:
         for row in reader:
@@ -121,7 +156,7 @@ def _find_header(lines: list[str], named: Mapping[str, str]) -> tuple[str, int, 
     for separator in SEPARATORS:
         for first in range(min(len(lines), HEADER_WITHIN_LINES)):
             with suppress(InputError, StopIteration):  # a title need not be well-formed CSV
-                _, end, row = next(_rows(lines[first : first + 4], separator, 0))
+                _, end, row = next(split_rows(lines[first : first + 4], separator, 0))
                 headers = [tidy(cell[:200]) for cell in row[:MAX_COLUMNS]]
                 fields = {meaning.field for meaning in _interpret(headers, named).values()}
                 complete = bool(fields & {"time", "hours"} and fields.intersection(MEASURED))

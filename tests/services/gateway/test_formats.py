@@ -50,14 +50,14 @@ def decoded(format, gravity, temp, arrived=NOW, **fields):
     return readings_in(json.loads(text), device(format, **fields), arrived)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "spectrum"])
 def test_every_format_gives_the_same_reading(format):
     [reading], problems = decoded(format, *BODIES[format][1:])
     assert (reading.tank_id, reading.time, reading.ph, problems) == ("FV1", NOW, None, [])
     assert (reading.plato, reading.temp_c) == (pytest.approx(10, abs=0.01), 19)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", [name for name in FORMATS if name != "spectrum"])
 @pytest.mark.parametrize("bad", ["NaN", float("inf"), 10**400, "warm", True, [1]])
 def test_a_bad_field_is_named_and_costs_no_other(format, bad):
     [reading], [problem] = decoded(format, BODIES[format][1], bad)

@@ -24,12 +24,12 @@ SETTINGS = {"port": 0, "gravity_unit": "sg", "temp_unit": "f", "volume_unit": "b
 class Visitor:
     """Uses the page as its own script does."""
 
-    def __init__(self, address, kafka):
-        self.address, self.kafka, self.http = address, kafka, requests.Session()
+    def __init__(self, address, kafka, redis):
+        self.address, self.kafka, self.redis, self.http = address, kafka, redis, requests.Session()
         self.http.trust_env = False
 
     def another(self):
-        return Visitor(self.address, self.kafka)
+        return Visitor(self.address, self.kafka, self.redis)
 
     def get(self, path, headers=None, **query):
         return self.http.get(self.address + path, params=query, headers=headers)
@@ -58,11 +58,12 @@ class Visitor:
 
 
 @contextmanager
-def _running():
-    settings, ready, stop = Settings(**SETTINGS), Queue(), asyncio.Event()
+def _running(**more):
+    settings, ready, stop = Settings(**SETTINGS, **more), Queue(), asyncio.Event()
+    redis = FakeRedis(server=FakeServer())
 
     async def run():
-        worker = Worker(kafka, Post(Models(), settings.units, True, Checkpoints(FakeRedis(server=FakeServer()))))
+        worker = Worker(kafka, Post(Models(), settings.units, True, Checkpoints(redis)))
         async with serving(worker, settings) as address:
             ready.put((asyncio.get_running_loop(), address))
             await worker.run(stop)
@@ -72,7 +73,7 @@ def _running():
         thread.start()
         loop, address = ready.get(timeout=30)
         try:
-            visitor = Visitor(address, kafka)
+            visitor = Visitor(address, kafka, redis)
             wait_for(lambda: visitor.get("/readyz").ok)
             yield visitor
         finally:
@@ -91,3 +92,8 @@ def site():
 def own_site():
     with _running() as visitor:
         yield visitor
+
+
+@pytest.fixture
+def running():
+    return _running

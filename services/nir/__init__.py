@@ -1,0 +1,1 @@
+"""Spectra at the edge of the twin: a calibration's report, and its predictions as samples."""

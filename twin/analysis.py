@@ -1,0 +1,40 @@
+"""What a laboratory's alcohol and extract say of a batch's gravity, by Balling's relations."""
+
+import numpy as np
+
+from fermtwin.twin.events import RANGES, Sample
+from fermtwin.twin.units import abv_percent
+
+OG_APART_PLATO = 1.0  # more than a stated and an analysed original gravity differ by
+
+
+def original_plato(sample: Sample) -> float | None:
+    """As measured, or else from its alcohol and either extract."""
+    if sample.og_plato is not None or sample.abv_percent is None:
+        return sample.og_plato
+    og_plato = np.linspace(0, 60, 601)
+    if sample.real_extract_plato is not None:
+        plato = (sample.real_extract_plato - 0.1808 * og_plato) / 0.8192
+    elif sample.plato is not None and sample.method != "refractometer":
+        plato = np.full_like(og_plato, sample.plato)
+    else:
+        return None
+    return round(float(np.interp(sample.abv_percent, abv_percent(og_plato, plato), og_plato)), 2)
+
+
+def apparent_plato(sample: Sample, stated_og_plato: float | None) -> float | None:
+    """Alcohol and real extract together settle it. One alone needs the original gravity."""
+    og_plato, extract = original_plato(sample), sample.real_extract_plato
+    settled = sample.abv_percent is not None and extract is not None
+    if stated_og_plato and not settled and (og_plato is None or abs(og_plato - stated_og_plato) <= OG_APART_PLATO):
+        og_plato = stated_og_plato
+    if og_plato is None:
+        return None
+    if extract is not None:
+        plato = (extract - 0.1808 * og_plato) / 0.8192
+    else:
+        falling = np.linspace(og_plato, -12, 601)
+        plato = float(
+            np.interp(sample.abv_percent or 0, abv_percent(np.full_like(falling, og_plato), falling), falling)
+        )
+    return round(plato, 2) if RANGES["plato"][0] <= plato <= RANGES["plato"][1] else None

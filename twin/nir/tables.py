@@ -1,0 +1,120 @@
+"""Spectra in CSV and Excel: a wide table with one to a row, or an instrument's export with one under a header block."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fermtwin.twin.errors import InputError
+from fermtwin.twin.logs.table import (
+    BLANKS,
+    HEADER_WITHIN_LINES,
+    SEPARATORS,
+    read_lines,
+    split_rows,
+    tidy,
+    workbook_rows,
+)
+from fermtwin.twin.nir.spectra import FEWEST_POINTS, MAX_SPECTRA, MAX_VALUES, Spectra
+
+Row = tuple[int, Sequence[str]]  # its line, and its cells
+DARK_SHARE = 0.1
+_WAVELENGTH = re.compile(r"x?(\d+(?:[.,]\d+)?) ?(?:nm|cm-1|cm⁻¹)?", re.IGNORECASE)  # R writes X1100
+_AXIS_HEADER = re.compile(r"wave ?(length|number)|(nm|cm-1)$", re.IGNORECASE)
+_SAMPLE_HEADERS = ("sample", "sample id", "sample_id", "sample name", "id", "name")
+
+
+def number(cell: str) -> float:
+    """NaN if it is none. No spectrum's value or reference has its thousands marked, so a comma is a decimal one."""
+    try:
+        return float(cell.replace(",", ".").replace("−", "-")) if "_" not in cell else math.nan
+    except ValueError:
+        return math.nan
+
+
+def read_table(path: Path) -> Spectra:
+    rows = _workbook(path) if path.suffix.lower() == ".xlsx" else _text(path)
+    for at, (_, cells) in enumerate(rows[:HEADER_WITHIN_LINES]):
+        below = [one for _, one in rows[at + 1 : at + 1 + FEWEST_POINTS] if len(one) > 1]
+        if (
+            _AXIS_HEADER.match(cells[0].strip())
+            and len(below) == FEWEST_POINTS
+            and all(number(one[0]) > 0 for one in below)
+        ):
+            return _tall(rows[at][1], rows[at + 1 :], tidy(path.stem))
+    for at, (_, cells) in enumerate(rows[:HEADER_WITHIN_LINES]):
+        axis = np.array(list(_wavelengths(cells).values()))
+        if len(axis) >= FEWEST_POINTS and abs(np.sign(np.diff(axis)).mean()) > 0.7:
+            return _wide(cells, rows[at + 1 :])
+    raise InputError("no header row whose cells are wavelengths, and no column headed Wavelength")
+
+
+def _text(path: Path) -> list[Row]:
+    """The separator is the one that cuts the most numbers out of the last lines."""
+    lines = read_lines(path)
+    last = [line for line in lines if re.search(r"\d", line)][-5:]
+    separator = max(SEPARATORS[::-1], key=lambda mark: _share_of_numbers([line.split(mark) for line in last]))
+    rows, cells = list[Row](), 0
+    for start, _, row in split_rows(lines, separator, 0, strict=False):
+        rows.append((start + 1, row))
+        if (cells := cells + len(row)) > 1.2 * MAX_VALUES:
+            raise InputError(f"too large: the limits are {MAX_SPECTRA:,} spectra and {MAX_VALUES:,} values")
+    return rows
+
+
+def _share_of_numbers(rows: list[list[str]]) -> float:
+    cells = [cell.strip().strip('"') for row in rows if len(row) > 1 for cell in row]
+    numbers, filled = sum(math.isfinite(number(cell)) for cell in cells), sum(map(bool, cells))
+    return (numbers - sum(cell.count('"') for cell in cells)) / filled if filled else -1
+
+
+def _workbook(path: Path) -> list[Row]:
+    return [(line, row) for line, row in enumerate(workbook_rows(path, MAX_VALUES), 1) if any(row)]
+
+
+def _wavelengths(headers: Sequence[str]) -> dict[int, float]:
+    return {at: number(found[1]) for at, cell in enumerate(headers) if (found := _WAVELENGTH.fullmatch(cell.strip()))}
+
+
+def _wide(headers: Sequence[str], rows: list[Row]) -> Spectra:
+    wavelengths = _wavelengths(headers)
+    others = {at: tidy(header) for at, header in enumerate(headers) if at not in wavelengths and header.strip()}
+    if len({name.casefold() for name in others.values()}) < len(others):
+        raise InputError("two columns have the same name")
+    if not rows:
+        raise InputError("there are no spectra under the header")
+    width = max(*wavelengths, *others, 0) + 1
+    for line, cells in rows:
+        if len(cells) <= max(wavelengths) or any(map(str.strip, cells[width:])):
+            raise InputError(f"line {line} has {len(cells)} cells, and the header has {width}")
+    columns = {name: [_word(cells[at]) if at < len(cells) else "" for _, cells in rows] for at, name in others.items()}
+    named = next(
+        (columns[name] for key in _SAMPLE_HEADERS for name in columns if name.casefold() == key), [""] * len(rows)
+    )
+    places = [f"line {line}{f' ({name})' if name else ''}" for (line, _), name in zip(rows, named, strict=True)]
+    samples = [name or str(count) for count, name in enumerate(named, 1)]
+    values = [[number(cells[at]) for at in wavelengths] for _, cells in rows]
+    return Spectra.of(list(wavelengths.values()), values, samples, places, columns=columns)
+
+
+def _word(cell: str) -> str:
+    return "" if (word := tidy(cell)).lower() in BLANKS else word
+
+
+def _tall(headers: Sequence[str], rows: list[Row], name: str) -> Spectra:
+    """An instrument's absorbance column or, with none, every column as a spectrum of its own."""
+    named = {at: tidy(header) for at, header in enumerate(headers) if at and header.strip()}
+    absorbances = [at for at, header in named.items() if header.casefold().startswith("absorbance")]
+    named = {absorbances[0]: name} if len(absorbances) == 1 else named
+    while rows and not math.isfinite(number(rows[-1][1][0])):  # a footer
+        rows = rows[:-1]
+    for line, cells in rows:
+        if not named or len(cells) <= max(named) or not math.isfinite(number(cells[0])):
+            raise InputError(f"line {line} needs a wavelength and a value")
+    values = np.array([[number(cells[at]) for _, cells in rows] for at in named])
+    for row in values:  # an instrument writes NaN where no light got through, as in a water band
+        if 0 < (dark := np.isnan(row)).mean() <= DARK_SHARE:
+            row[dark] = np.interp(np.flatnonzero(dark), np.flatnonzero(~dark), row[~dark])
+    return Spectra.of([number(cells[0]) for _, cells in rows], values, list(named.values()), list(named.values()))
