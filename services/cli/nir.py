@@ -77,7 +77,7 @@ def predict(model: Model, files: Files) -> None:
 @app.command()
 def table(files: Files) -> None:
     """Print instrument files as one wide CSV, to which you add a column of references."""
-    writer, axes = csv.writer(sys.stdout, lineterminator="\n"), []
+    writer, axes = csv.writer(sys.stdout, lineterminator="\n"), list[Any]()
 
     def rows(spectra: "Spectra") -> list[list[Any]]:
         header = [] if axes else [["sample", *(f"{point:.10g}" for point in spectra.axis)]]

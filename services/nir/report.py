@@ -31,7 +31,7 @@ class Table(NamedTuple):
 def summary(study: Study) -> Iterator[Table]:
     scores, predictions = study.scores(study.chosen.method), study.predictions(study.chosen.method)
     names, counts = list(scores["Calibration"]), (len(study.search.rows), len(study.search.rows), len(study.test))
-    labels = [f"{stage} (RMSE{_SHORT[stage]})" if "RMSE" in names else stage for stage in scores]
+    labels = [f"RMSE{_SHORT[stage]}" if "RMSE" in names else stage for stage in scores]
     rows = [
         [label, str(count), *map(_figure, found.values())]
         for label, count, found in zip(labels, counts, scores.values(), strict=False)
@@ -92,15 +92,16 @@ def report_page(study: Study, thorough: bool) -> str:
 def _compared(study: Study, title: str, methods: Iterable[tuple[str, str, str]]) -> Table:
     shown = ("RMSE", "R²", "RPD") if study.search.classes is None else ("Accuracy", "Macro F1")
     rows, stages = [], ["Calibration", "Cross-validation", "Test"][: 2 + bool(len(study.test))]
+    cells = [(name, stage) for name in shown for stage in stages[name != shown[0] :]]
     for method in (Method(*one) for one in methods if one in study.search.trials):
         scores = study.scores(method)
-        rows.append([*method, *(_figure(scores[stage][name]) for name in shown for stage in stages)])
-    headers = [f"{name}{'' if name == 'RMSE' else ' '}{_SHORT[stage]}" for name in shown for stage in stages]
+        rows.append([*method, *(_figure(scores[stage][name]) for name, stage in cells)])
+    headers = [f"{name}{'' if name == 'RMSE' else ' '}{_SHORT[stage]}" for name, stage in cells]
     return Table(title, ["Preprocessing", "Features", "Model", *headers], rows)
 
 
 def _figure(value: float) -> str:
-    return "–" if np.isnan(value) else f"{value:.3g}" if abs(value) < 1000 else f"{value:.0f}"
+    return "–" if np.isnan(value) else f"{value:.3g}" if abs(value) < 1000 else f"{value:.6g}"
 
 
 def _layout(title: str, x: str, y: str, **more: Any) -> dict[str, Any]:

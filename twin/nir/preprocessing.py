@@ -30,18 +30,26 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class WaveletDenoiser(Transformer):
-    """Soft thresholds at the universal level (Donoho and Johnstone, 1994), with each spectrum's own noise."""
+    """Soft thresholds at the universal level (Donoho and Johnstone, 1994).
+
+    The noise is the calibration's. Each spectrum's own would let a noisy scan be shrunk otherwise, and read wrong.
+    """
 
     def __init__(self, wavelet: str = "sym6", levels: int = 3) -> None:
         self.wavelet, self.levels = wavelet, levels
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X = validate_data(self, X, dtype=float, copy=True)
+        noise = np.median(np.abs(pywt.dwt(X, self.wavelet, axis=1)[1])) / 0.6745
+        self.limit_ = noise * np.sqrt(2 * np.log(X.shape[1]))
+        return self
 
     def transform(self, X: Any) -> Array:
         X = checked(self, X)
         if not (levels := min(self.levels, pywt.dwt_max_level(X.shape[1], self.wavelet))):
             return X
         smooth, *details = pywt.wavedec(X, self.wavelet, level=levels, axis=1)
-        limit = np.median(np.abs(details[-1]), axis=1, keepdims=True) / 0.6745 * np.sqrt(2 * np.log(X.shape[1]))
-        shrunk = [np.sign(detail) * np.maximum(np.abs(detail) - limit, 0) for detail in details]
+        shrunk = [np.sign(detail) * np.maximum(np.abs(detail) - self.limit_, 0) for detail in details]
         return pywt.waverec([smooth, *shrunk], self.wavelet, axis=1)[:, : X.shape[1]]
 
 

@@ -8,7 +8,7 @@ from fermtwin.twin.nir.spectra import Labels
 
 
 def scores_of(truth: Labels, predicted: Labels) -> dict[str, float]:
-    """Relative RMSE is of the mean reference. RPD is the references' standard deviation over the RMSE."""
+    """rRMSE is relative to the mean reference. RPD is the references' standard deviation over the RMSE."""
     if is_classes(truth):
         macro = {"average": "macro", "zero_division": 0}
         named = {"Precision": precision_score, "Recall": recall_score, "Macro F1": f1_score}
@@ -19,7 +19,7 @@ def scores_of(truth: Labels, predicted: Labels) -> dict[str, float]:
     return {
         "RMSE": rmse,
         "R²": r2_score(truth, predicted) if varies else np.nan,
-        "Relative RMSE, %": 100 * rmse / abs(truth.mean()) if truth.mean() else np.nan,
+        "rRMSE, %": 100 * rmse / abs(truth.mean()) if truth.mean() else np.nan,
         "RPD": truth.std(ddof=1) / rmse if varies and rmse else np.nan,
         "Bias": float(np.mean(predicted - truth)),
     }
