@@ -68,7 +68,7 @@ class Notifier:
     def run(self) -> Iterator[float]:
         """A duty."""
         while True:
-            now, due = time.monotonic(), self._due()
+            now, due = time.monotonic(), self._due() if self._link.is_up else []  # or it could not be recorded
             self._sent_at = {
                 key: at for key, at in self._sent_at.items() if now - at < REMIND_AFTER.total_seconds() - 60
             }

@@ -16,6 +16,7 @@ from fermtwin.services.stream.shift import Post, Seat, Shift
 KAFKA, GROUP = "Kafka", "The consumer group"
 GATHER_SECONDS, IDLE_SECONDS = 0.05, 0.1
 HUNG_SECONDS = 600
+STEADY_SECONDS = 5  # before an outage counts as over, since a broker comes back in stages
 STEP_ASIDE_SECONDS = 60  # of failing, after which another worker might do better
 
 log = logging.getLogger(__name__)
@@ -108,11 +109,12 @@ class Worker:
                 self.post.outages.failed(KAFKA, error)
 
     def _work_shift(self, shift: Shift, halt: threading.Event) -> None:
-        inbox, outages = self.post.inbox, self.post.outages
+        inbox, outages, began = self.post.inbox, self.post.outages, time.monotonic()
         while not halt.is_set():
             inbox.news.clear()
             busy, self._round_at = shift.round(halt), time.monotonic()
-            outages.works(KAFKA)
+            if self._round_at > began + STEADY_SECONDS:
+                outages.works(KAFKA)
             if inbox.assigned is not None:
                 outages.works(GROUP)
             if not busy and inbox.news.wait(IDLE_SECONDS):

@@ -129,7 +129,7 @@ class Broker:
 
     def connect(self, login, topics=("#",), lasting=False):
         settings = Settings(mqtt=f"mqtt://{login}127.0.0.1:{self.port}")
-        return self._stack.enter_context(subscribed(settings, login.partition(":")[0], topics, lasting))
+        return self._stack.enter_context(subscribed(settings, topics, "lasting" if lasting else ""))
 
     def log_in(self, user, *more):
         password = self._secrets[f"MQTT_{'SERVICE' if user == 'fermtwin' else user.upper()}_PASSWORD"]
