@@ -84,7 +84,9 @@ def backtest(
 
 
 @with_log_options
-def convert(options: "LogOptions", file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV log.")]) -> None:
+def convert(
+    options: "LogOptions", file: Annotated[Path, typer.Argument(metavar="FILE", help="A log, as CSV or .xlsx.")]
+) -> None:
     """Print a log as input events, one JSON object a line. Rejected cells go to standard error."""
     logs = read_logs([file], options)
     for event in tank_events(separated(logs.batches)):

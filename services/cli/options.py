@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from fermtwin.twin.logs import LogOptions
     from fermtwin.twin.models import Models
 
-Files = Annotated[list[Path], typer.Argument(metavar="FILE…", help="CSV logs.", show_default=False)]
-OwnLogs = Annotated[list[Path] | None, typer.Argument(metavar="[FILE…]", help="Your CSV logs.", show_default=False)]
+Files = Annotated[list[Path], typer.Argument(metavar="FILE…", help="Logs, as CSV or .xlsx.", show_default=False)]
+OwnLogs = Annotated[list[Path] | None, typer.Argument(metavar="[FILE…]", help="Your logs.", show_default=False)]
 ModelFile = Annotated[Path | None, typer.Option(help="A model from `train`, in place of the shipped one.")]
 WineModelFile = Annotated[Path | None, typer.Option(help="A model from `tune`, in place of the shipped one.")]
 RecipeName = Annotated[

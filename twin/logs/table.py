@@ -2,11 +2,13 @@
 
 import csv
 import io
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from zipfile import ZipFile
@@ -20,6 +22,8 @@ from fermtwin.twin.logs.columns import MEASURED, TALLIES, Meaning, assign, key_o
 MAX_BYTES = 100_000_000
 MAX_UNPACKED_BYTES = 500_000_000
 MAX_LINES = 500_000
+MAX_CELLS = 5_000_000
+_STAMP, _MIDNIGHT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"), " 00:00:00"
 MAX_COLUMNS = 1_000
 HEADER_WITHIN_LINES = 100
 SEPARATORS = ",;\t|"
@@ -53,7 +57,7 @@ def tidy(text: str) -> str:
 
 def read_table(path: Path, named: Mapping[str, str]) -> Table:
     """`named` maps fields to the headers that a person chose for them."""
-    lines = read_lines(path)
+    lines = _workbook_lines(path) if path.suffix.lower() == ".xlsx" else read_lines(path)
     separator, header_line, headers = _find_header(lines, named)
     meanings = _interpret(headers, named)
     _require_columns(headers, meanings, named)
@@ -104,6 +108,20 @@ def read_lines(path: Path) -> list[str]:
     return io.StringIO(str(text), newline=None).readlines()
 
 
+def _workbook_lines(path: Path) -> list[str]:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+        map(tidy, row) for row in workbook_rows(path, MAX_CELLS)
+    )
+    return text.getvalue().splitlines(keepends=True)
+
+
+def _as_typed(cell: object) -> str:
+    """Excel keeps a time to a fraction of a second."""
+    if isinstance(cell, datetime):
+        return (cell + timedelta(seconds=0.5)).isoformat(" ", "seconds")
+    return "" if cell is None else str(cell)
+
+
 def workbook_rows(path: Path, most_cells: int) -> list[list[str]]:
     """The first sheet that holds anything, with each cell as CSV would have it."""
     try:
@@ -118,10 +136,11 @@ def workbook_rows(path: Path, most_cells: int) -> list[list[str]]:
                 sheet.reset_dimensions()  # which some programs write wrong
                 rows, cells = [], 0
                 for row in sheet.iter_rows(values_only=True):
-                    rows.append(["" if cell is None else str(cell) for cell in row])
+                    rows.append(list(map(_as_typed, row)))
                     if (cells := cells + len(row) + 1) > most_cells:
                         raise InputError(f"too large: a sheet may have {most_cells:,} cells")
                 if any(map(any, rows)):
+                    _drop_midnights(rows)
                     width = max(map(len, rows))
                     return (
                         [row + [""] * (width - len(row)) for row in rows] if width * len(rows) <= most_cells else rows
@@ -131,6 +150,15 @@ def workbook_rows(path: Path, most_cells: int) -> list[list[str]]:
     except Exception as error:  # on a damaged file, the library raises whatever it runs into
         raise InputError(f"cannot be read as an Excel workbook: {error!s:.100}") from None
     raise InputError("the file is empty")
+
+
+def _drop_midnights(rows: list[list[str]]) -> None:
+    """Excel keeps a bare date as its midnight. A column with no other time holds dates."""
+    timed = {
+        at for row in rows for at, cell in enumerate(row) if _STAMP.fullmatch(cell) and not cell.endswith(_MIDNIGHT)
+    }
+    for row in rows:
+        row[:] = [cell.removesuffix(_MIDNIGHT) if at not in timed else cell for at, cell in enumerate(row)]
 
 
 def split_rows(

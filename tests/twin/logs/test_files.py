@@ -2,7 +2,9 @@
 
 import zipfile
 from contextlib import suppress
+from datetime import datetime
 
+import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -59,10 +61,23 @@ def test_an_unreadable_file_gets_one_line_with_the_cause(read, text, cause):
         read(text)
 
 
-def test_a_workbook_is_to_be_saved_as_csv(tmp_path):
-    with zipfile.ZipFile(tmp_path / "brew.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
-        book.writestr(zipfile.ZipInfo("xl/workbook.xml"), "<workbook/>" * 50, zipfile.ZIP_DEFLATED)
-    with pytest.raises(InputError, match=r"^brew\.xlsx: .*save it as CSV"):
+@pytest.mark.parametrize("clock", [{}, {"hour": 8, "minute": 30}], ids=["dates", "times"])
+def test_a_workbook_reads_as_its_csv_does(tmp_path, clock):
+    stamps = [datetime(2024, 3, day, **clock) for day in (1, 2, 3)]  # noqa: DTZ001 (as Excel has them)
+    rows = list(zip(stamps, (1.05, 1.04, 1.021), (66, 68, 67.5), strict=True))
+    book = openpyxl.Workbook()
+    for row in (["Tank 4, March"], [], ["Date", "SG", "Temp (F)"], *rows):
+        book.active.append(row)
+    book.save(tmp_path / "brew.xlsx")
+    lines = [f"{stamp if clock else stamp.date()},{sg},{temp_f}" for stamp, sg, temp_f in rows]
+    (tmp_path / "brew.csv").write_text("\n".join(["Date,SG,Temp (F)", *lines]))
+    assert read_log(tmp_path / "brew.xlsx") == read_log(tmp_path / "brew.csv")
+
+
+def test_a_damaged_workbook_is_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "brew.xlsx", "w") as book:
+        book.writestr("xl/workbook.xml", "<workbook/>")
+    with pytest.raises(InputError, match=r"^brew\.xlsx: cannot be read as an Excel workbook"):
         read_log(tmp_path / "brew.xlsx")
 
 
