@@ -83,7 +83,8 @@ def table(files: Files) -> None:
         header = [] if axes else [["sample", *(f"{point:.10g}" for point in spectra.axis)]]
         axes.append(spectra.axis)
         return header + [
-            [as_text(name), *row] for name, row in zip(spectra.samples, spectra.on(axes[0]).tolist(), strict=True)
+            [as_text(name), *row]
+            for name, row in zip(spectra.samples, spectra.on(axes[0], "the first file").tolist(), strict=True)
         ]
 
     for some in _each(files, rows):

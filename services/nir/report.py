@@ -58,10 +58,17 @@ def notes(study: Study) -> Iterator[str]:
         yield f"It is calibrated from {low:.4g} to {high:.4g}, and its 90 % interval is ±{calibration.half_width:.3g}."
         rpd = study.scores(method)["Cross-validation"]["RPD"]
         yield from ["With an RPD under 2, it is too weak to measure by."] * bool(rpd < 2)
+    else:
+        truth, called = study.predictions(method)["Cross-validation"]
+        for label in calibration.fitted.classes:
+            yield from [f"It misses most of the class {label}."] * bool(np.mean(called[truth == label] == label) < 0.5)
     if not len(study.test):
         yield "There are no test rows, and cross-validation is a little kind to the method that it picked."
     elif study.held_out_by_us:
         yield "The test rows were held out of the search. The saved calibration is fitted to them too."
+        yield from ["They lie in mid-range, which lowers their R² and RPD: go by RMSEP."] * (
+            calibration.fitted.classes is None
+        )
     if not study.grouped:
         yield "There is no group column. If several samples come from one batch, add one: these scores flatter it."
     if study.dropped:

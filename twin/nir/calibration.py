@@ -54,6 +54,8 @@ class Calibration:
 
     def carried(self, first: Spectra, second: Spectra) -> Self:
         """To a second instrument, from some samples that were scanned on both. What an offset cannot mend widens it."""
+        if not (first.named and second.named):
+            raise InputError("both files need a sample column, to pair their spectra by")
         ours, theirs = (_by_name(spectra, self.axis) for spectra in (first, second))
         if len(names := sorted(ours.keys() & theirs.keys())) < FEWEST_PAIRS:
             raise InputError(f"the two files share {len(names)} sample names, and it takes at least {FEWEST_PAIRS}")

@@ -10,13 +10,14 @@ from typing import Self
 import numpy as np
 from sklearn.decomposition import PCA
 
-from fermtwin.twin.nir.folds import Folds
-from fermtwin.twin.nir.spectra import Indices
+from fermtwin.twin.nir.folds import Folds, folds
+from fermtwin.twin.nir.spectra import Indices, Labels
 from fermtwin.twin.units import Array
 
 EXPLAINED, MOST_COMPONENTS = 0.999, 10
 MARGIN = 2.0  # over the calibration's most unusual
-GROSS, MOST_DROPPED = 30.0, 0.05  # times the ninth decile; of the rows
+CAP, GROSS = 10.0, 30.0  # times the ninth decile
+MOST_DROPPED = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,22 @@ class Domain:
         return found
 
 
-def gross_outliers(values: Array, splits: Folds) -> Indices:
-    """Spectra such as a bubble's or an empty cell's. It looks at no reference, so it cannot flatter a score."""
+def limits_of(values: Array, splits: Folds) -> tuple[float, float]:
+    """Capped, or one poor scan in the calibration would let every poor scan through."""
     distances = Domain.of(values).unseen_distances(values, splits)
-    excess = (distances / np.quantile(distances, 0.9, axis=0)).max(axis=1)
-    worst = np.argsort(-excess)[: max(int(MOST_DROPPED * len(values)), 1)]
-    return np.sort(worst[excess[worst] > GROSS])
+    t2, q = np.minimum(MARGIN * distances.max(axis=0), CAP * np.quantile(distances, 0.9, axis=0)).tolist()
+    return t2, q
+
+
+def gross_outliers(values: Array, y: Labels, groups: Labels) -> Indices:
+    """Spectra such as a bubble's or an empty cell's, by their shape alone.
+
+    They are held against the most ordinary spectra, since two that are alike would vouch for each other.
+    """
+    by_oddness = np.argsort(np.linalg.norm(values - np.median(values, axis=0), axis=1))
+    most = max(int(MOST_DROPPED * len(values)), 1)
+    core, domain = by_oddness[:-most], Domain.of(values[by_oddness[:-most]])
+    q = domain.distances(values)[:, 1]
+    q[core] = domain.unseen_distances(values[core], folds(y[core], groups[core]))[:, 1]
+    worst = np.argsort(-q)[:most]
+    return np.sort(worst[q[worst] > GROSS * np.quantile(q[core], 0.9)])

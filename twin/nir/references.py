@@ -66,7 +66,7 @@ def _target(spectra: Spectra, cells: list[str], target: str) -> Labels:
         return values
     spellings: dict[str, str] = {}
     labels = np.array([spellings.setdefault(cell.casefold(), cell) for cell in cells])
-    if len(spellings) > MOST_CLASSES:
+    if len(spellings) > min(MOST_CLASSES, max(len(cells) // 2, 2)):
         raise InputError(
             f"{target} holds {len(spellings)} different words, such as {cells[0]!r:.40}: numbers must be bare"
         )
@@ -89,6 +89,9 @@ def _split(spectra: Spectra, groups: Labels) -> Labels | None:
         if cell.casefold() not in _SPLITS:
             raise InputError(f"{place}: split must be cal or test, not {cell!r:.40}")
     is_test = np.array([_SPLITS[cell.casefold()] for cell in cells])
-    if spectra.column("group") and (both := set(groups[is_test]) & set(groups[~is_test])):
-        raise InputError(f"group {min(both)} is in both cal and test, which would flatter the scores")
+    what, names = (
+        ("group", groups) if any(spectra.column("group") or ()) else ("sample", np.char.lower(spectra.samples))
+    )
+    if both := set(names[is_test]) & set(names[~is_test]):
+        raise InputError(f"{what} {min(both)} is in both cal and test, which would flatter the scores")
     return is_test

@@ -5,11 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.decomposition import PCA
 from sklearn.linear_model import BayesianRidge, LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
@@ -60,7 +61,8 @@ def regressor(name: str, cv: Any, settings: dict[str, Any] | None = None) -> Any
     if name == "pls":
         return PlsRegression(cv=cv, **settings or {})
     model, grid = {
-        "bayesian-ridge": (MultiOutputRegressor(BayesianRidge()), {}),
+        # The rotation changes no answer, and spares it a matrix of wavelengths by wavelengths.
+        "bayesian-ridge": (make_pipeline(PCA(svd_solver="full"), MultiOutputRegressor(BayesianRidge())), {}),
         "ridge": (Ridge(solver="svd"), {"alpha": np.geomspace(1e-7, 1, 8).tolist()}),
         "ols": (LinearRegression(), {}),
         "knn": (KNeighborsRegressor(weights="distance"), {"n_neighbors": [1, 3]}),

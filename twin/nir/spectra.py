@@ -23,6 +23,7 @@ class Spectra:
     samples: list[str]
     places: list[str]  # where each is in its file, for messages
     columns: dict[str, list[str]] = field(default_factory=dict)  # the others, by header
+    named: bool = True  # or its samples are only numbered
 
     @classmethod
     def of(cls, axis: Any, values: Any, samples: list[str], places: list[str], **more: Any) -> Self:
@@ -45,13 +46,14 @@ class Spectra:
     def column(self, name: str) -> list[str] | None:
         return next((cells for header, cells in self.columns.items() if header.casefold() == name.casefold()), None)
 
-    def on(self, axis: Array) -> Array:
+    def on(self, axis: Array, whose: str = "the calibration") -> Array:
         """Its values at a calibration's wavelengths, which may be spaced otherwise but must span the same range."""
         slack = 1.5 * max(np.median(np.diff(axis)), np.median(np.diff(self.axis)))
         slack = min(slack, 0.02 * np.ptp(axis))
         if np.abs(self.axis[[0, -1]] - axis[[0, -1]]).max() > slack:
             spans = [f"{one[0]:g} to {one[-1]:g}" for one in (self.axis, axis)]
-            raise InputError(f"its wavelength range is {spans[0]}, and the calibration's is {spans[1]}")
-        if len(self.axis) < len(axis) / 2:
-            raise InputError(f"it has {len(self.axis)} wavelengths, too few for a calibration on {len(axis)}")
+            raise InputError(f"its wavelength range is {spans[0]}, and {whose}'s is {spans[1]}")
+        nearest = np.abs(axis - self.axis[np.interp(axis, self.axis, np.arange(len(self.axis))).round().astype(int)])
+        if nearest.max() > 2 * np.median(np.diff(axis)):
+            raise InputError(f"it has no wavelength near {axis[nearest.argmax()]:g}, and {whose} has")
         return np.array([np.interp(axis, self.axis, row) for row in self.values])

@@ -7,7 +7,7 @@ import numpy as np
 
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.nir.calibration import Calibration, Quantity
-from fermtwin.twin.nir.domain import MARGIN, Domain, gross_outliers
+from fermtwin.twin.nir.domain import gross_outliers, limits_of
 from fermtwin.twin.nir.folds import folds, held_out
 from fermtwin.twin.nir.methods import Fitted, Method, Rows
 from fermtwin.twin.nir.references import check_enough, referenced
@@ -58,7 +58,7 @@ def calibrate(
     check_enough(rows[usable], target)
     if quantity and rows.y.dtype.kind == "U":
         raise InputError(f"{target} holds classes, so it cannot measure {quantity}")
-    dropped = usable[gross_outliers(rows.values[usable], folds(rows.y[usable], rows.groups[usable]))]
+    dropped = usable[gross_outliers(rows.values[usable], rows.y[usable], rows.groups[usable])]
     usable = np.setdiff1d(usable, dropped)
     test = _our_test_rows(rows, usable) if is_test is None else np.flatnonzero(is_test)
     searched = np.setdiff1d(usable, test)
@@ -77,10 +77,9 @@ def calibrate(
 
     kept = rows[usable]
     final = Fitted.again(chosen.method, kept, fitted.features, fitted.settings)
-    seen = final.seen(kept.values)
-    t2, q = (MARGIN * Domain.of(seen).unseen_distances(seen, folds(kept.y, kept.groups)).max(axis=0)).tolist()
+    limits = limits_of(final.seen(kept.values), folds(kept.y, kept.groups))
     calibration = Calibration(
-        target, quantity, spectra.axis, kept, final, half_width, (t2, q), np.zeros_like(spectra.axis)
+        target, quantity, spectra.axis, kept, final, half_width, limits, np.zeros_like(spectra.axis)
     )
     named = ([spectra.places[row] for row in some] for some in (dropped, suspect))
     return Study(calibration, search, chosen, rows[test], is_test is None, grouped, *named)

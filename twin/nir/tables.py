@@ -12,6 +12,7 @@ from fermtwin.twin.logs.table import (
     BLANKS,
     HEADER_WITHIN_LINES,
     SEPARATORS,
+    SUMMARIES,
     read_lines,
     split_rows,
     tidy,
@@ -21,9 +22,11 @@ from fermtwin.twin.nir.spectra import FEWEST_POINTS, MAX_SPECTRA, MAX_VALUES, Sp
 
 Row = tuple[int, Sequence[str]]  # its line, and its cells
 DARK_SHARE = 0.1
-_WAVELENGTH = re.compile(r"x?(\d+(?:[.,]\d+)?) ?(?:nm|cm-1|cm⁻¹)?", re.IGNORECASE)  # R writes X1100
+_WAVELENGTH = re.compile(
+    r"x?(\d+(?:\s\d{3})?(?:[.,]\d+)?(?:e\+?\d+)?) ?(?:nm|cm-1|cm⁻¹)?", re.IGNORECASE
+)  # R writes X1100
 _AXIS_HEADER = re.compile(r"wave ?(length|number)|(nm|cm-1)$", re.IGNORECASE)
-_SAMPLE_HEADERS = ("sample", "sample id", "sample_id", "sample name", "id", "name")
+_SAMPLE_HEADERS = re.compile(r"sample|id$|name$", re.IGNORECASE)
 
 
 def number(cell: str) -> float:
@@ -75,7 +78,11 @@ def _workbook(path: Path) -> list[Row]:
 
 
 def _wavelengths(headers: Sequence[str]) -> dict[int, float]:
-    return {at: number(found[1]) for at, cell in enumerate(headers) if (found := _WAVELENGTH.fullmatch(cell.strip()))}
+    return {
+        at: number("".join(found[1].split()))
+        for at, cell in enumerate(headers)
+        if (found := _WAVELENGTH.fullmatch(cell.strip()))
+    }
 
 
 def _wide(headers: Sequence[str], rows: list[Row]) -> Spectra:
@@ -83,20 +90,27 @@ def _wide(headers: Sequence[str], rows: list[Row]) -> Spectra:
     others = {at: tidy(header) for at, header in enumerate(headers) if at not in wavelengths and header.strip()}
     if len({name.casefold() for name in others.values()}) < len(others):
         raise InputError("two columns have the same name")
-    if not rows:
+    if max(wavelengths.values()) > 100 * min(wavelengths.values()) and min(wavelengths.values()) % 1:
+        raise InputError(
+            f"the wavelength {min(wavelengths.values()):g} looks like thousands: write them with no separator"
+        )
+    if not (rows := [row for row in rows if row[1][0].strip().lower().rstrip(":") not in SUMMARIES]):
         raise InputError("there are no spectra under the header")
     width = max(*wavelengths, *others, 0) + 1
     for line, cells in rows:
         if len(cells) <= max(wavelengths) or any(map(str.strip, cells[width:])):
             raise InputError(f"line {line} has {len(cells)} cells, and the header has {width}")
     columns = {name: [_word(cells[at]) if at < len(cells) else "" for _, cells in rows] for at, name in others.items()}
-    named = next(
-        (columns[name] for key in _SAMPLE_HEADERS for name in columns if name.casefold() == key), [""] * len(rows)
+    titled = sorted(
+        (name for name in columns if _SAMPLE_HEADERS.match(name)), key=lambda name: name.lower() != "sample"
     )
+    first = [_word(cells[0]) for _, cells in rows] if 0 not in wavelengths else []  # as under R's empty header
+    names_rows = len(set(first)) == len(rows) and (0 not in others or not np.isfinite(list(map(number, first))).any())
+    named = columns[titled[0]] if titled else first if names_rows else [""] * len(rows)
     places = [f"line {line}{f' ({name})' if name else ''}" for (line, _), name in zip(rows, named, strict=True)]
     samples = [name or str(count) for count, name in enumerate(named, 1)]
     values = [[number(cells[at]) for at in wavelengths] for _, cells in rows]
-    return Spectra.of(list(wavelengths.values()), values, samples, places, columns=columns)
+    return Spectra.of(list(wavelengths.values()), values, samples, places, columns=columns, named=all(named))
 
 
 def _word(cell: str) -> str:

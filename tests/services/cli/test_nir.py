@@ -30,10 +30,10 @@ def predicted(fermtwin, *arguments):
 def test_from_a_table_to_predictions_flags_and_a_second_instrument(fermtwin, tmp_path, browser):
     amounts, name = drawn(38), "<b>abv</b>"
     values = scanned(amounts)
-    values[5] = 1 - values[5]  # saved as transmittance by mistake
+    values[5:7] = 1 - values[5:7]  # saved as transmittance by mistake
     write(tmp_path / "lab.csv", values, **{name: amounts["alcohol"]})
     said = fermtwin("nir", "calibrate", "lab.csv", "--target", name, "--out", "m.nir").stdout
-    assert "RMSEP" in said and "Left out, as quite unlike the other spectra: line 7 (s5)." in said
+    assert "RMSEP" in said and "Left out, as quite unlike the other spectra: line 7 (s5), line 8 (s6)." in said
     page = browser.new_page()
     page.goto((tmp_path / "m.nir.html").as_uri())
     expect(page.locator(".gtitle")).to_contain_text(["Predicted against reference", "The wavelengths that it uses"])

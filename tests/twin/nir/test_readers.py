@@ -8,12 +8,15 @@ from hypothesis import strategies as st
 from fermtwin.twin import InputError
 from fermtwin.twin.nir import read_spectra
 from fermtwin.twin.nir.references import check_enough, referenced
-from spectra import AXIS, beers
+from spectra import AXIS, beers, write
 
 SAVED = {
     "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ",").encode(),
     "quoted decimal commas": lambda text: "\n".join(
         '"' + line.replace(",", '"|"').replace(".", ",").replace("|", ",") + '"' for line in text.split()
+    ).encode(),
+    "spaced thousands and a total": lambda text: (
+        text.replace(",1100,", ",1 100,").replace(",1200,", ",1.2E+03,") + "Total,1"
     ).encode(),
     "tabs in UTF-16": lambda text: text.replace(",", "\t").encode("utf-16"),
     "a title, empty rows and capitals": lambda text: (
@@ -81,6 +84,7 @@ def cell(line, column, text):
         (cell(5, 1, "4.o"), r"line 5 \(s3\): its alcohol, '4.o', is not a number"),
         (cell(6, 9, "x"), r"line 6 \(s4\) has no number at 950"),
         (cell(1, 5, "900"), "wavelength 900 comes twice"),
+        (cell(1, 84, "1.700"), "1.7 looks like thousands"),
         (cell(1, 1, "abv"), "no column 'alcohol'.*abv"),
         (lambda rows: rows[2].pop(), "line 3 has 84 cells, and the header has 85"),
         (lambda rows: rows[2].append("1"), "line 3 has 86 cells"),
@@ -108,3 +112,15 @@ def test_any_bytes_give_spectra_or_a_reason(tmp_path, data):
             assert np.isfinite(read_spectra(path).values).all()
         except InputError as error:
             assert str(error).startswith(path.name)
+
+
+def test_a_sample_cannot_be_in_both_cal_and_test(tmp_path):
+    path = beers(tmp_path / "a.csv", 12, sample=["a", "A"] * 6, split=["cal", "test"] * 6)
+    with pytest.raises(InputError, match="sample a is in both"):
+        referenced(read_spectra(path), "alcohol")
+
+
+def test_a_gap_in_the_range_is_not_bridged(tmp_path):
+    axis = np.delete(AXIS, slice(30, 45))
+    with pytest.raises(InputError, match="no wavelength near 1270"):
+        read_spectra(write(tmp_path / "a.csv", np.ones((1, len(axis))), axis)).on(AXIS)
