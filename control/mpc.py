@@ -87,17 +87,19 @@ def final_cost(hours: Any, excess_plato: Any, whole: Whole) -> Any:
 
 def solve(problem: Problem, guess_c: Array) -> Array | None:
     """The setpoint at the end of each part, or None if the solver did not converge."""
-    solver = _functions()[0]
-    found = solver(
-        x0=[*np.clip(guess_c, problem.low_c, problem.high_c), 0],
-        p=problem.given,
-        lbx=[*problem.low_c, 0],
-        ubx=[*problem.high_c, math.inf],
-        lbg=0,
-        ubg=math.inf,
-    )
+    try:
+        found = _functions()[0](
+            x0=[*np.clip(guess_c, problem.low_c, problem.high_c), 0],
+            p=problem.given,
+            lbx=[*problem.low_c, 0],
+            ubx=[*problem.high_c, math.inf],
+            lbg=0,
+            ubg=math.inf,
+        )
+    except RuntimeError:
+        return None
     setpoints_c = found["x"].full()[:PARTS, 0]
-    return setpoints_c.round(2) if solver.stats()["success"] and np.isfinite(setpoints_c).all() else None
+    return setpoints_c.round(2) if np.isfinite(setpoints_c).all() else None
 
 
 def durations_h(problem: Problem, setpoints_c: Array) -> Array:
@@ -133,6 +135,7 @@ def _functions() -> tuple[casadi.Function, casadi.Function]:
     quiet = {"print_time": False, "print_header": False, "print_iteration": False, "print_status": False}
     options: Any = quiet | {"max_iter": MAX_ITERATIONS, "tol_pr": 1e-3, "tol_du": 1e-2}
     options["min_step_size"] = -1.0  # or a warm start that is already optimal counts as a failure
+    options["error_on_fail"] = True  # rather than asking `stats`, which leaks 770 bytes a call in CasADi 3.8
     options |= {"qpsol": "daqp", "qpsol_options": {"error_on_fail": False}}
     options["hess_lag"] = casadi.Function("hessian", [unknowns, given, weight, prices], [hessian])
     nlp = {"x": unknowns, "p": given, "f": cost + final_cost(total_h, excess, whole), "g": limits}

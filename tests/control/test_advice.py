@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import pairwise
 
 import pytest
@@ -102,3 +103,10 @@ def test_a_stalling_batch_is_warmed():
     recipe = {"temp_c": 19, "min_c": 17, "max_c": 23}
     last = only("proposal", run([started(recipe=recipe)], readings(90, lines((12, 12), (45, 7)), 19.0)))[-1]
     assert max(point.setpoint_c for point in last.plan) > 21.5 and "stopping short" in last.reason
+
+
+def test_a_solve_that_does_not_converge_is_a_failure_and_prints_nothing(monkeypatch, capfd):
+    monkeypatch.setattr(mpc, "MAX_ITERATIONS", 0)
+    monkeypatch.setattr(mpc, "_functions", cache(mpc._functions.__wrapped__))
+    outputs = run([started(recipe={"temp_c": 20, "min_c": 17, "max_c": 22, "aim": "speed"})], readings(3))
+    assert {proposal.status for proposal in only("proposal", outputs)} == {"failed"} and not any(capfd.readouterr())
