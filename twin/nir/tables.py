@@ -16,8 +16,8 @@ from fermtwin.twin.logs.table import (
     read_lines,
     split_rows,
     tidy,
-    workbook_rows,
 )
+from fermtwin.twin.logs.workbook import workbook_rows
 from fermtwin.twin.nir.spectra import FEWEST_POINTS, MAX_SPECTRA, MAX_VALUES, Spectra
 
 Row = tuple[int, Sequence[str]]  # its line, and its cells
