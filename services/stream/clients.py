@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,7 +28,15 @@ CONSUMING = {
     "isolation.level": "read_uncommitted",  # as Faust reads
     "fetch.wait.max.ms": 100,
 }
-_ELECTING = {KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE, KafkaError.OFFSET_NOT_AVAILABLE}
+_ELECTING = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError._WAIT_COORD,
+}
 
 
 class Writer:
@@ -116,14 +124,21 @@ def partitions_of(client: Any, topic: str) -> list[int]:
 
 def offsets_at(consumer: Consumer, places: Sequence[tuple[str, int]], edge: int) -> dict[tuple[str, int], int]:
     """The beginning or end of many partitions, in one request."""
+    asked = [TopicPartition(*place, edge) for place in places]
+    found = patiently(lambda: consumer.offsets_for_times(asked, PATIENCE_SECONDS))
+    return {(one.topic, one.partition): one.offset for one in found}
+
+
+def patiently(request: Callable[[], list[TopicPartition]]) -> list[TopicPartition]:
+    """Waits while a leader or coordinator is being chosen, which librdkafka does not do for every request."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
-            found = consumer.offsets_for_times([TopicPartition(*place, edge) for place in places], PATIENCE_SECONDS)
+            found = request()
             if errors := [one.error for one in found if one.error]:
                 raise KafkaException(errors[0])
-            return {(one.topic, one.partition): one.offset for one in found}
-        except KafkaException as error:  # librdkafka does not retry this request
+            return found
+        except KafkaException as error:
             if error.args[0].code() not in _ELECTING or time.monotonic() > deadline:
                 raise
             time.sleep(0.1)

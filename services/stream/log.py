@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from fermtwin.services.stream.clients import CONSUMING, offsets_at
+from fermtwin.services.stream.clients import CONSUMING, offsets_at, patiently
 from fermtwin.services.stream.connection import PATIENCE_SECONDS, Kafka, timed_out
 from fermtwin.services.stream.topics import INPUTS
 
@@ -76,16 +76,12 @@ class Log:
         return [position] == list(map(Position.after, self.read(INPUTS, number, position.offset - 1, 1)))
 
     def published(self, number: int) -> Position:
-        [mark] = self._consumer.committed([TopicPartition(INPUTS, number)], PATIENCE_SECONDS)
-        if mark.error:
-            raise KafkaException(mark.error)
+        [mark] = patiently(lambda: self._consumer.committed([TopicPartition(INPUTS, number)], PATIENCE_SECONDS))
         return Position.parse(mark.metadata) if mark.metadata else Position()
 
     def mark_published(self, number: int, position: Position) -> None:
         marks = [TopicPartition(INPUTS, number, position.offset, str(position))]
-        [mark] = self._consumer.commit(offsets=marks, asynchronous=False)
-        if mark.error:
-            raise KafkaException(mark.error)
+        patiently(lambda: self._consumer.commit(offsets=marks, asynchronous=False))
 
     def _fetch(self, topic: str, number: int, start: int, most: int) -> list[Any]:
         self._consumer.assign([TopicPartition(topic, number, start)])
