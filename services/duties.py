@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from fermtwin.services.stream.connection import KafkaTrouble
 from fermtwin.services.stream.health import Outages
 
 IDLE_SECONDS, STOP_SECONDS = 0.2, 30
+KAFKA_QUIET_SECONDS = 60  # if Kafka itself is down, the worker says so by then
 
 
 class Duty(NamedTuple):
@@ -39,5 +41,5 @@ def _perform(duty: Duty, outages: Outages, halt: threading.Event) -> None:
                     break
             outages.forget(duty.name)
         except Exception as error:
-            outages.failed(duty.name, error)
+            outages.failed(duty.name, error, KAFKA_QUIET_SECONDS if isinstance(error, KafkaTrouble) else 0)
         halt.wait(max(outages.wait_s(duty.name), IDLE_SECONDS))

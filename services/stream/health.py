@@ -21,6 +21,7 @@ class _Outage:
     wait_s: float
     retry_at: float
     began_at: float
+    logged: bool
 
 
 class Outages:
@@ -40,17 +41,19 @@ class Outages:
         outage = self._standing.get(what)
         return time.monotonic() - outage.began_at if outage else 0
 
-    def failed(self, what: str, error: BaseException) -> None:
+    def failed(self, what: str, error: BaseException, quiet_s: float = 0) -> None:
+        """It is logged only once it has lasted `quiet_s`."""
         foreseen = isinstance(error, FermtwinError | RedisError)
         cause = str(error) if isinstance(error, FermtwinError) else f"cannot use {what}: {error or repr(error)}"
-        before, now = self._standing.get(what), time.monotonic()
-        wait_s = min(2 * before.wait_s, LONGEST_WAIT_SECONDS) if before else FIRST_WAIT_SECONDS
-        self._standing[what] = _Outage(cause, wait_s, now + wait_s, before.began_at if before else now)
-        if before is None:
+        now = time.monotonic()
+        before = self._standing.get(what) or _Outage(cause, FIRST_WAIT_SECONDS / 2, now, now, logged=False)
+        wait_s, logged = min(2 * before.wait_s, LONGEST_WAIT_SECONDS), before.logged or now >= before.began_at + quiet_s
+        self._standing[what] = _Outage(cause, wait_s, now + wait_s, before.began_at, logged)
+        if logged and not before.logged:
             log.error("%s. Retrying", cause.rstrip("."), extra={"part": what}, exc_info=None if foreseen else error)
 
     def works(self, what: str) -> None:
-        if self._standing.pop(what, None):
+        if (outage := self._standing.pop(what, None)) and outage.logged:
             log.info("%s is working again", what, extra={"part": what})
 
     def forget(self, what: str) -> None:
