@@ -14,7 +14,6 @@ from fermtwin.twin.alerts.book import Change, Finding
 from fermtwin.twin.batch_twin import BatchTwin, Work
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import (
-    RANGES,
     Acknowledgement,
     Addition,
     Approval,
@@ -34,6 +33,7 @@ from fermtwin.twin.events import (
 from fermtwin.twin.grid import PLATO, closing_hour, slot_of
 from fermtwin.twin.models import Models
 from fermtwin.twin.outputs import Output, Rejected
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.units import Units
 
 MAX_WAITING = 100_000  # a fortnight of a sensor that reports every 15 s

@@ -19,11 +19,8 @@ def separated(logs: Sequence[BatchLog]) -> list[BatchLog]:
         name, tank_id, copy = log.started.tank_id, log.started.tank_id, 1
         while tank_id in busy_until and busy_until[tank_id] >= log.started.time:
             tank_id = f"{name[: MAX_NAME_LENGTH - 10]} ({(copy := copy + 1)})"
-        if tank_id != name:
-            moved = {"tank_id": tank_id}
-            log = BatchLog(log.started.model_copy(update=moved), [one.model_copy(update=moved) for one in log.readings])
         busy_until[tank_id] = _end(log)
-        result.append(log)
+        result.append(log if tank_id == name else log.moved_to(tank_id))
     return result
 
 
@@ -31,13 +28,13 @@ def tank_events(logs: Sequence[BatchLog]) -> list[TankInput]:
     """Oldest first, from logs that do not overlap in any tank."""
     events: list[TankInput] = []
     for log in logs:
-        events += [log.started, *log.readings, BatchEnded(tank_id=log.started.tank_id, time=_end(log))]
+        events += [log.started, *log.readings, *log.samples, BatchEnded(tank_id=log.started.tank_id, time=_end(log))]
     return sorted(events, key=lambda event: event.time)
 
 
 def _end(log: BatchLog) -> datetime:
     """When the log's last half hour closes."""
-    pitch, last = log.started.time, (log.readings[-1] if log.readings else log.started).time
+    pitch, last = log.started.time, log.last_time
     return pitch + timedelta(hours=closing_hour(slot_of((last - pitch) / timedelta(hours=1))))
 
 

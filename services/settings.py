@@ -1,6 +1,7 @@
 """Settings, from `FERMTWIN_*` variables, else from fermtwin.toml in the working folder."""
 
-import tomllib
+import os
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -17,26 +18,23 @@ from pydantic import (
 )
 from pydantic_settings import (
     BaseSettings,
+    InitSettingsSource,
     NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
-    TomlConfigSettingsSource,
 )
 from tzlocal import get_localzone
 
 from fermtwin.twin.errors import InputError, explain
-from fermtwin.twin.message import Name
+from fermtwin.twin.files import read_toml
+from fermtwin.twin.message import AnyCase, Name
 from fermtwin.twin.units import GravityUnit, TempUnit, Units
 
-FILE = "fermtwin.toml"
+FILE, PREFIX = "fermtwin.toml", "FERMTWIN_"
 
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 VolumeUnit = Literal["l", "hl", "gal", "bbl"]
-
-
-def _lower(unit: object) -> str:
-    return str(unit).lower()
 
 
 def _words(urls: object) -> object:
@@ -61,7 +59,7 @@ class OpcUa(BaseModel, extra="forbid"):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="FERMTWIN_", env_ignore_empty=True, toml_file=FILE)
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True)
 
     v: Literal[1] = 1
     kafka: str = Field(default="127.0.0.1:9092", pattern=r"^[^\s,/]+:\d+(,[^\s,/]+:\d+)*$")
@@ -77,9 +75,9 @@ class Settings(BaseSettings):
     model: Path | None = None
     wine_model: Path | None = None
     references: Path | None = None
-    gravity_unit: Annotated[GravityUnit, BeforeValidator(_lower)] = "plato"
-    temp_unit: Annotated[TempUnit, BeforeValidator(_lower)] = "c"
-    volume_unit: Annotated[VolumeUnit, BeforeValidator(_lower)] = "l"
+    gravity_unit: Annotated[GravityUnit, AnyCase] = "plato"
+    temp_unit: Annotated[TempUnit, AnyCase] = "c"
+    volume_unit: Annotated[VolumeUnit, AnyCase] = "l"
     time_zone: ZoneInfo = Field(default_factory=get_localzone)
     recipes: DirectoryPath | None = None
     calibrations: DirectoryPath | None = None
@@ -112,15 +110,23 @@ class Settings(BaseSettings):
     def settings_customise_sources(
         cls, settings_cls: type[BaseSettings], *_: PydanticBaseSettingsSource, **sources: PydanticBaseSettingsSource
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return sources["init_settings"], sources["env_settings"], TomlConfigSettingsSource(settings_cls)
+        table = read_toml(Path(FILE), named_by_users="tanks") if Path(FILE).exists() else {}
+        return sources["init_settings"], sources["env_settings"], InitSettingsSource(settings_cls, table)
 
 
 def load_settings() -> Settings:
+    _refuse_slips()
     try:
         return Settings()
     except ValidationError as error:
         raise InputError(f"settings ({FILE} or FERMTWIN_*): {explain(error)}") from None
     except SettingsError as error:
         raise InputError(f"{error}: give it as JSON, or in {FILE}") from None
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{FILE}: cannot be read as TOML: {error}") from None
+
+
+def _refuse_slips() -> None:
+    """A misspelt FERMTWIN_NOTIFY would send no alarm. Other names pass, since Kubernetes makes some of its own."""
+    known = [PREFIX + name.upper() for name in Settings.model_fields]
+    for name in os.environ:
+        if name.upper() not in known and (meant := get_close_matches(name.upper(), known, 1, 0.93)):
+            raise InputError(f"there is no setting {name}: did you mean {meant[0]}?")

@@ -1,6 +1,5 @@
 """Scenarios: what a user fixes about each tank, in a small TOML file. The rest is drawn at random."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -11,14 +10,14 @@ from fermtwin.simulators.plants import PlantName
 from fermtwin.simulators.styles import STYLES
 from fermtwin.simulators.tank import Jacket
 from fermtwin.twin.errors import InputError, explain
-from fermtwin.twin.message import Message
+from fermtwin.twin.files import read_toml
+from fermtwin.twin.message import AnyCase, Message
 from fermtwin.twin.recipe import Recipe
 from fermtwin.twin.recipe_file import load_recipe
 from fermtwin.twin.styles import Family
 
 MAX_TANKS = 100_000
 MAX_DAYS = 120
-MAX_FILE_BYTES = 1_000_000
 SensorKind = Literal["inline", "floating", "hand", "nose-tongue"]
 Hours = Annotated[float, Field(ge=0, le=24 * MAX_DAYS)]
 SetpointC = Annotated[float, Field(ge=-2, le=40)]
@@ -30,10 +29,10 @@ class Brew(Message):
     # A name becomes a file name.
     name: str | None = Field(default=None, pattern=r"^\w[\w .-]{0,63}$")
     count: int = Field(default=1, ge=1, le=MAX_TANKS)
-    style: Family | None = None
-    plant: PlantName | None = None
-    sensor: SensorKind | None = None
-    jacket: Jacket | None = None
+    style: Annotated[Family | None, AnyCase] = None
+    plant: Annotated[PlantName | None, AnyCase] = None
+    sensor: Annotated[SensorKind | None, AnyCase] = None
+    jacket: Annotated[Jacket | None, AnyCase] = None
     og_plato: float | None = Field(default=None, ge=4, le=32)
     attenuation_percent: float | None = Field(default=None, ge=5, le=110)
     temp_c: SetpointC | None = None
@@ -44,7 +43,7 @@ class Brew(Message):
     crash_c: SetpointC = 2.0
     addition_g_l: float | None = Field(default=None, gt=0, le=100)
     addition_at_percent: float = Field(default=70, gt=0, lt=100)
-    fault: Fault | Literal["random"] = "none"
+    fault: Annotated[Fault | Literal["random"], AnyCase] = "none"
     fault_hours: Hours | None = None
 
     @property
@@ -91,10 +90,6 @@ class Scenario(Message):
 
 def load_scenario(path: Path) -> Scenario:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path.name}: a scenario may have at most {MAX_FILE_BYTES:,} bytes")
-        return Scenario.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")), strict=True)
+        return Scenario.model_validate(read_toml(path), strict=True)
     except ValidationError as error:
         raise InputError(f"{path.name}: {explain(error)}") from None
-    except (OSError, UnicodeDecodeError, RecursionError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{path.name}: cannot be read as TOML: {error}") from None

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from fermtwin.twin.events import RANGES, Sample
-from fermtwin.twin.units import abv_percent
+from fermtwin.twin.events import Sample
+from fermtwin.twin.ranges import RANGES
+from fermtwin.twin.units import abv_percent, plato_from_real_extract
 
+UNFERMENTED_H = 12.0  # a gravity this soon after the pitch stands for the original one
 OG_APART_PLATO = 1.0  # more than a stated and an analysed original gravity differ by
 
 
@@ -14,7 +16,7 @@ def original_plato(sample: Sample) -> float | None:
         return sample.og_plato
     og_plato = np.linspace(0, 60, 601)
     if sample.real_extract_plato is not None:
-        plato = (sample.real_extract_plato - 0.1808 * og_plato) / 0.8192
+        plato = plato_from_real_extract(sample.real_extract_plato, og_plato)
     elif sample.plato is not None and sample.method != "refractometer":
         plato = np.full_like(og_plato, sample.plato)
     else:
@@ -31,7 +33,7 @@ def apparent_plato(sample: Sample, stated_og_plato: float | None) -> float | Non
     if og_plato is None:
         return None
     if extract is not None:
-        plato = (extract - 0.1808 * og_plato) / 0.8192
+        plato = plato_from_real_extract(extract, og_plato)
     else:
         falling = np.linspace(og_plato, -12, 601)
         plato = float(

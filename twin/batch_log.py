@@ -1,23 +1,37 @@
 """A whole batch at rest, as read from a file or made by a simulator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
 
 import numpy as np
 
-from fermtwin.twin.events import RANGES, BatchStarted, Reading
+from fermtwin.twin.events import BatchStarted, Reading, Sample
 from fermtwin.twin.grid import Series
+from fermtwin.twin.ranges import RANGES
 
 
 @dataclass(frozen=True)
 class BatchLog:
     started: BatchStarted
     readings: list[Reading]  # oldest first, none before the pitch
+    samples: list[Sample] = field(default_factory=list)  # lab results, likewise
 
-    def series(self, field: str) -> tuple[list[float], list[float]]:
+    @property
+    def last_time(self) -> datetime:
+        return max(event.time for event in (self.started, *self.readings[-1:], *self.samples[-1:]))
+
+    def moved_to(self, tank_id: str) -> "BatchLog":
+        def moved(event: Any) -> Any:
+            return event.model_copy(update={"tank_id": tank_id})
+
+        return BatchLog(moved(self.started), list(map(moved, self.readings)), list(map(moved, self.samples)))
+
+    def series(self, name: str) -> tuple[list[float], list[float]]:
         """The hours from the pitch at which a field was measured, and its values."""
-        measured = [reading for reading in self.readings if getattr(reading, field) is not None]
+        measured = [reading for reading in self.readings if getattr(reading, name) is not None]
         hours = [(reading.time - self.started.time).total_seconds() / 3600 for reading in measured]
-        return hours, [getattr(reading, field) for reading in measured]
+        return hours, [getattr(reading, name) for reading in measured]
 
     def arrays(self) -> Series:
-        return {field: (np.array(pair[0]), np.array(pair[1])) for field in RANGES for pair in [self.series(field)]}
+        return {name: (np.array(pair[0]), np.array(pair[1])) for name in RANGES for pair in [self.series(name)]}

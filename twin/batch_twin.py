@@ -15,9 +15,9 @@ from fermtwin.twin.alerts.finish import STEADY_AGAIN_H
 from fermtwin.twin.alerts.lab import lab_changes
 from fermtwin.twin.alerts.rules import process_changes
 from fermtwin.twin.alerts.sensors import doubt_of, fault_changes, may_be_silent, silence_changes
-from fermtwin.twin.analysis import apparent_plato
+from fermtwin.twin.analysis import UNFERMENTED_H, apparent_plato
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import RANGES, Acknowledgement, Addition, BatchStarted, Fill, Reading, ReadingStruck, Sample
+from fermtwin.twin.events import Acknowledgement, Addition, BatchStarted, Fill, Reading, ReadingStruck, Sample
 from fermtwin.twin.forecast.features import Context
 from fermtwin.twin.forecast.model import Step, Stepped
 from fermtwin.twin.forecast.network import STEPS
@@ -28,13 +28,13 @@ from fermtwin.twin.journal import Journal
 from fermtwin.twin.models import Models
 from fermtwin.twin.outputs import Alert, AlertKind, AlertState, Forecast, PlanPoint, output_id
 from fermtwin.twin.progress import Progress
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.screening import Screen
-from fermtwin.twin.units import Array, Units, plato_from_refractometer
+from fermtwin.twin.units import Array, Units, plato_from_refractometer, plato_from_sugar
 from fermtwin.twin.wine.channels import PROBES, Wine
 from fermtwin.twin.wine.vlstm import WINDOW
 
 FRESH_H = (1.0, 6.0)  # the least and most that a sensor's reading stays fresh: three of its intervals
-UNFERMENTED_H = 12.0
 HOUR = timedelta(hours=1)
 NORMAL_RANGE_C = 6.5  # either side of the tank's temperature
 
@@ -87,8 +87,10 @@ class BatchTwin:
             refusal = self.screen.check(instrument, hours, values, self.started)
         else:
             instrument = SAMPLES
-            if event.method == "refractometer" and event.plato is not None:
-                self.history.add(ROUGH_SAMPLES, hours, {"plato": self._without_alcohol(values.pop("plato"), hours)})
+            if (rough_plato := self._rough_plato(event, hours)) is not None:
+                self.history.add(ROUGH_SAMPLES, hours, {"plato": rough_plato})
+                self.outlook_due = True
+                values.pop("plato", None)
             elif event.plato is None and (event.abv_percent is not None or event.real_extract_plato is not None):
                 if (plato := apparent_plato(event, self._og_plato())) is None:
                     refusal = (
@@ -101,7 +103,7 @@ class BatchTwin:
             self.history.add(instrument, hours, values)
         if values or isinstance(event, Sample):
             self.next_slot = max(self.next_slot, slot_of(hours))
-        self.outlook_due |= "plato" in values or (isinstance(event, Sample) and event.plato is not None)
+        self.outlook_due |= "plato" in values
         if not (self.book.standing or self.screen.suspicious):
             return [], refusal
         alerts = self.watch(hours)
@@ -109,7 +111,8 @@ class BatchTwin:
 
     def check_lab(self, units: Units) -> list[Alert]:
         """After anything that a person does, and as each slot closes."""
-        return self.book_changes(lab_changes(self.journal, self._og_plato(), self.now_h, self.book, units))
+        expected = Expectations(self.started)
+        return self.book_changes(lab_changes(self.journal, expected, self._og_plato(), self.now_h, self.book, units))
 
     def add(self, event: Addition | Fill) -> list[Alert]:
         self.journal.add(event, self.hours_at(event.time), self.started.volume_l)
@@ -255,9 +258,15 @@ class BatchTwin:
         known = self.started.og_plato is not None and not self.journal.unmeasured
         return self.journal.enriched(self.started.og_plato or 0) if known else None
 
-    def _without_alcohol(self, brix: float, hours: float) -> float:
+    def _rough_plato(self, sample: Sample, hours: float) -> float | None:
+        """From a refractometer or, in a batch that has had no gravity, from its sugar."""
         og_plato = self.started.og_plato or self.top_plato
-        if og_plato is None and hours > UNFERMENTED_H:
-            raise InputError("a refractometer reading needs the original gravity: give og_plato in batch_started")
-        og_plato = og_plato and self.journal.enriched(og_plato)
-        return brix if og_plato is None or brix >= og_plato else round(plato_from_refractometer(brix, og_plato), 2)
+        known, og_plato = og_plato or hours <= UNFERMENTED_H, og_plato and self.journal.enriched(og_plato)
+        if sample.method == "refractometer" and sample.plato is not None:
+            if not known:
+                raise InputError("a refractometer reading needs the original gravity: state it in the batch")
+            return round(plato_from_refractometer(sample.plato, og_plato), 2)
+        measured = any("plato" in tracks for name, tracks in self.history.tracks.items() if name != ROUGH_SAMPLES)
+        if known and sample.plato is None and sample.sugar_g_l is not None and not measured:
+            return round(plato_from_sugar(sample.sugar_g_l, og_plato), 2)
+        return None

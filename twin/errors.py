@@ -14,10 +14,14 @@ class InputError(FermtwinError, ValueError):
 
 
 def explain(error: ValidationError, skip: int = 0) -> str:
-    """Name the first few wrong fields on one line, leaving out `skip` leading parts of each path."""
+    """Name the first few wrong fields on one line, leaving out `skip` leading parts of each path.
+
+    Items of a list count from 1, as people do.
+    """
     problems = []
     for problem in error.errors(include_url=False)[:4]:
-        field = ".".join(map(str, problem["loc"][skip:]))[:80]
+        path = "".join(f" #{part + 1}" if isinstance(part, int) else f": {part}" for part in problem["loc"][skip:])
+        field = path.lstrip(": ")[:80]
         value = problem["input"]
         if problem["type"] == "union_tag_invalid":
             context = problem["ctx"]

@@ -9,6 +9,7 @@ from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError, mo
 from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.message import Message, Name, Time
 from fermtwin.twin.outputs import AlertKind, PlanPoint
+from fermtwin.twin.ranges import LAB_RANGES, RANGES, Celsius, OgPlato, Ph, Plato, within
 from fermtwin.twin.recipe import Recipe
 from fermtwin.twin.references import Reference
 from fermtwin.twin.units import Units
@@ -16,28 +17,6 @@ from fermtwin.twin.units import Units
 MAX_INPUT_BYTES = 16_384
 DIACETYL_LIMIT_MG_L = 0.1  # where a lager starts to taste of butter
 LONGEST_APPROVAL = timedelta(hours=12)
-# What a ferment can measure. Sentinels (85 °C, -127 °C, SG 0) and a hydrometer lying in air fall outside.
-RANGES = {
-    "plato": (-6.0, 40.0),
-    "temp_c": (-10.0, 55.0),
-    "setpoint_c": (-10.0, 55.0),
-    "ph": (2.0, 8.5),
-    "pressure_bar": (-1.0, 10.0),
-    "co2_ppm": (0.0, 1e6),
-    "ethanol_ppm": (0.0, 1e6),
-    "ethanol_g_l": (0.0, 200.0),
-    "biomass_g_l": (0.0, 200.0),
-}
-
-
-def _within(name: str) -> Any:
-    return Field(ge=RANGES[name][0], le=RANGES[name][1])
-
-
-Celsius = Annotated[float, _within("temp_c")]
-Plato = Annotated[float, _within("plato")]
-Ph = Annotated[float, _within("ph")]
-OgPlato = Annotated[float, Field(ge=2, le=RANGES["plato"][1])]
 Amount = Annotated[float, Field(gt=0, le=1e8)]
 Product = Literal["beer", "wine", "wash"]
 Method = Literal["hydrometer", "density_meter", "refractometer", "nir"]
@@ -109,10 +88,14 @@ class Sample(Action):
     plato: Plato | None = None
     temp_c: Celsius | None = None
     ph: Ph | None = None
-    diacetyl_mg_l: float | None = Field(default=None, ge=0, le=10, description="Total, with its precursor")
+    diacetyl_mg_l: float | None = within(
+        LAB_RANGES["diacetyl_mg_l"], default=None, description="Total, with its precursor"
+    )
     diacetyl_passed: bool | None = Field(default=None, description="A forced test, by smell")
-    nitrogen_mg_l: float | None = Field(default=None, ge=0, le=2_000, description="That yeast can take up")
-    sugar_g_l: float | None = Field(default=None, ge=0, le=500, description="Residual")
+    nitrogen_mg_l: float | None = within(
+        LAB_RANGES["nitrogen_mg_l"], default=None, description="That yeast can take up"
+    )
+    sugar_g_l: float | None = within(LAB_RANGES["sugar_g_l"], default=None, description="Residual")
     abv_percent: float | None = Field(default=None, ge=0, le=25)
     real_extract_plato: float | None = Field(default=None, ge=0, le=RANGES["plato"][1])
     og_plato: OgPlato | None = Field(default=None, description="As the beer itself now tells it")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fermtwin.twin.events import RANGES
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.units import Array
 
 SLOT_H = 0.5

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
 MAX_NAME_LENGTH = 128
 
@@ -20,6 +20,11 @@ def _in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC)
 
 
+def _as_word(text: object) -> object:
+    return text.strip().lower() if isinstance(text, str) else text
+
+
+AnyCase = BeforeValidator(_as_word)  # for a choice that people type into a file
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_printable)]
 Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 

@@ -4,21 +4,21 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
-from fermtwin.twin.message import Message
+from fermtwin.twin.message import AnyCase, Message
+from fermtwin.twin.ranges import Ph
 from fermtwin.twin.units import Units
 
 CRASH_BELOW_C = 7.0  # a step this far under an earlier one stops the yeast, whatever it is called
 Ramp = Annotated[float, Field(ge=0.01, le=20)]
 Hours = Annotated[float, Field(gt=0, le=24 * 120)]
 Attenuation = Annotated[float, Field(ge=2, le=125, description="Apparent")]
-Ph = Annotated[float, Field(ge=2, le=8.5)]
 TANK_C = (-5.0, 50.0)
 
 
 class Step(Message):
     """It ends once each of `hours`, `attenuation_percent` and `stable_hours` that it gives is met, or times out."""
 
-    kind: Literal["hold", "ramp", "free_rise", "rest", "crash"]
+    kind: Annotated[Literal["hold", "ramp", "free_rise", "rest", "crash"], AnyCase]
     temp_c: float
     min_c: float | None = None
     max_c: float | None = None
@@ -46,8 +46,8 @@ class Recipe(Message):
     min_c: float
     max_c: float
     max_ramp_c_per_h: Ramp = 0.5
-    aim: Literal["follow", "speed"] = "follow"
-    jacket: Literal["heating-and-cooling", "cooling-only", "none"] | None = None
+    aim: Annotated[Literal["follow", "speed"], AnyCase] = "follow"
+    jacket: Annotated[Literal["heating-and-cooling", "cooling-only", "none"] | None, AnyCase] = None
     attenuation_percent: Attenuation | None = None
     finish_hours: Hours | None = Field(default=None, description="When gravity usually comes within 0.3 °P of its end")
     min_ph: Ph | None = None
@@ -74,7 +74,7 @@ class Recipe(Message):
         check("", "max", self.max_c, self.min_c, TANK_C[1])
         check("", "temp", self.temp_c, self.min_c, self.max_c)
         for number, step in enumerate(self.steps):
-            place, last, (low_c, high_c) = f"steps.{number}.", number == len(self.steps) - 1, self.limits_c(step)
+            place, last, (low_c, high_c) = f"steps #{number + 1}: ", number == len(self.steps) - 1, self.limits_c(step)
             floor_c = TANK_C[0] if step.kind == "crash" else self.min_c
             check(place, "temp", step.temp_c, max(low_c, floor_c), min(high_c, self.max_c))
             check(place, "min", low_c, floor_c, step.temp_c)

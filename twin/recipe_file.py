@@ -1,17 +1,16 @@
 """Recipes as TOML files, in °C or °F, and the ones that ship."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from fermtwin.twin.errors import InputError, explain
+from fermtwin.twin.files import read_toml
 from fermtwin.twin.recipe import Recipe
 from fermtwin.twin.units import Units, to_celsius
 
 SHIPPED = Path(__file__).with_name("recipes")
-MAX_FILE_BYTES = 100_000
 _IN_CELSIUS = {"temp_f": "temp_c", "min_f": "min_c", "max_f": "max_c", "max_ramp_f_per_h": "max_ramp_c_per_h"}
 
 
@@ -21,12 +20,7 @@ def load_recipe(name: str) -> Recipe:
     path = shipped.get(name.casefold(), Path(name))
     if not path.is_file():
         raise InputError(f"no recipe {name}: give a TOML file, or one of {', '.join(shipped)}")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path.name}: a recipe may have at most {MAX_FILE_BYTES:,} bytes")
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (UnicodeDecodeError, RecursionError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{path.name}: cannot be read as TOML: {error}") from None
+    table = read_toml(path)
     if (version := table.pop("v", 1)) != 1:
         raise InputError(f"{path.name} has recipe format {version!r}, and this fermtwin reads 1")
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fermtwin.twin.events import RANGES, BatchStarted
+from fermtwin.twin.events import BatchStarted
 from fermtwin.twin.history.history import MAX_SENSORS
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.units import plato_from_sg, to_celsius
 
 Verdict = Literal["good", "fahrenheit", "sg", "impossible", "jump"]

@@ -11,6 +11,9 @@ Number = TypeVar("Number", float, Array)
 GravityUnit = Literal["plato", "brix", "sg"]
 TempUnit = Literal["c", "f"]
 ETHANOL_G_L_PER_ABV = 7.89
+LITRES_PER = {"l": 1.0, "hl": 100.0, "gal": 3.785412, "bbl": 117.347765}  # US gallons, and US beer barrels
+BAR_PER = {"bar": 1.0, "psi": 0.0689476, "kpa": 0.01}
+UNFERMENTABLE_G_L = 25.0  # a wine's acids, glycerol and ash
 
 
 def plato_from_sg(sg: Number) -> Number:
@@ -36,16 +39,28 @@ def to_celsius(value: Number, unit: TempUnit) -> Number:
     return (value - 32) / 1.8 if unit == "f" else value
 
 
+def plato_from_real_extract(real_plato: float, og_plato: Number) -> Number:
+    """Balling's relation: alcohol makes a ferment lighter than what is dissolved in it."""
+    return (real_plato - 0.1808 * og_plato) / 0.8192
+
+
+def plato_from_sugar(sugar_g_l: float, og_plato: float | None) -> float:
+    """For a wine, to about 1 °P. With no `og_plato`, the must has not begun to ferment."""
+    real_plato = plato_from_extract(sugar_g_l + UNFERMENTABLE_G_L)
+    return plato_from_real_extract(real_plato, max(og_plato or 0, real_plato))
+
+
 def abv_percent(og_plato: Number, plato: Number) -> Number:
     """Alcohol by volume, by Balling's formula."""
-    real_extract = 0.1808 * og_plato + 0.8192 * plato
-    by_weight = (og_plato - real_extract) / (2.0665 - 0.010665 * og_plato)
+    by_weight = 0.8192 * (og_plato - plato) / (2.0665 - 0.010665 * og_plato)
     return by_weight * sg_from_plato(plato) / 0.7907
 
 
-def plato_from_refractometer(brix: float, og_plato: float) -> float:
+def plato_from_refractometer(brix: float, og_plato: float | None) -> float:
     """Alcohol raises a refractometer's reading. This is the gravity at which Balling's alcohol agrees with the
     alcohol that the two instruments imply together (VinoCalc's formula, in °Bx and °Baumé)."""
+    if og_plato is None or brix >= og_plato:
+        return brix
     plato = np.linspace(-8, 42, 501)
     baume = 145 - 145 / sg_from_plato(plato)
     implied_brix = (abv_percent(np.full_like(plato, og_plato), plato) + 2.703 * baume + 1.794) / 1.646

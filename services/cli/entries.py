@@ -14,7 +14,8 @@ from pydantic import ValidationError
 
 from fermtwin.services.cli import console
 from fermtwin.twin.errors import FermtwinError, InputError, explain
-from fermtwin.twin.events import RANGES, Action
+from fermtwin.twin.events import Action
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.units import plato_from_sg, to_celsius
 
 if TYPE_CHECKING:

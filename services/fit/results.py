@@ -12,7 +12,7 @@ from fermtwin.twin.curves.bands import prediction_band
 from fermtwin.twin.curves.brands import by_brand, fit_brand
 from fermtwin.twin.curves.selection import NoFit, Selection, select_curve
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import RANGES
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.references import Reference
 from fermtwin.twin.units import Array
 

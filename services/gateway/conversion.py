@@ -9,14 +9,14 @@ from typing import Any
 from fermtwin.services.gateway.formats import Raw
 from fermtwin.services.registry import ANY_SENDER, Device
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import RANGES, Reading
-from fermtwin.twin.units import plato_from_sg, to_celsius
+from fermtwin.twin.events import Reading
+from fermtwin.twin.ranges import RANGES
+from fermtwin.twin.units import BAR_PER, plato_from_sg, to_celsius
 
 LARGEST = 1e7
 SERIAL_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001 (on the sender's own clock)
 CLOCK_SET_AFTER = datetime(2010, 1, 1, tzinfo=UTC)  # an earlier time is uptime, or a clock that was never set
 _GRAVITY_SCALES = {"g": 1, "sg": 1, "sg1000": 1000, "p": None, "plato": None}
-_BAR_PER = {"psi": 0.0689476, "bar": 1.0, "kpa": 0.01}
 _STATED = {"sg": ("gravity", "sg"), "brix": ("gravity", "plato"), "temp_f": ("temp", "f")}
 _FIELDS = {"gravity": "plato", "temp": "temp_c", "setpoint": "setpoint_c", "pressure": "pressure_bar"}
 
@@ -62,8 +62,8 @@ def _converted(name: str, value: Any, unit: str) -> float | bool:
         return round(plato_from_sg(number / scale), 3) if (scale := _GRAVITY_SCALES[unit]) else number
     if name in ("temp", "setpoint") and unit in ("c", "f", "k"):
         return round(number - 273.15 if unit == "k" else to_celsius(number, "f" if unit == "f" else "c"), 3)
-    if name == "pressure" and unit in _BAR_PER:
-        return round(number * _BAR_PER[unit], 4)
+    if name == "pressure" and unit in BAR_PER:
+        return round(number * BAR_PER[unit], 4)
     if name in _FIELDS:
         raise InputError(f"unknown unit {unit!r:.20}")
     return number

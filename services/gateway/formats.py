@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from fermtwin.services.registry import Device, DeviceGravity
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import RANGES
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.units import TempUnit
 
 

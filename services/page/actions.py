@@ -12,7 +12,7 @@ from fermtwin.services.page.words import number
 from fermtwin.services.settings import Settings
 from fermtwin.twin import events
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import RANGES
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.recipe_file import SHIPPED, load_recipe
 from fermtwin.twin.references import load_references
 

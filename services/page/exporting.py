@@ -10,7 +10,8 @@ from fermtwin.services.page.telling import told
 from fermtwin.services.page.words import Words
 from fermtwin.services.spreadsheets import as_text
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import RANGES, Reading, ReadingStruck, Sample, TankInput
+from fermtwin.twin.events import Reading, ReadingStruck, Sample, TankInput
+from fermtwin.twin.ranges import RANGES
 
 
 def export_batch(office: Office, tank_id: str, pitched: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from fermtwin.services.settings import VolumeUnit
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import RANGES
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.units import Units, plato_from_sg, sg_from_plato, to_celsius
 
 _LITRES = {"l": ("L", 1.0), "hl": ("hL", 100.0), "gal": ("US gal", 3.785412), "bbl": ("bbl", 117.347765)}

@@ -58,11 +58,11 @@ def test_a_batch_is_announced_read_and_ended(cellar):
 @pytest.mark.parametrize(
     ("text", "names"),
     [
-        ("[[tank]]\nog_plato = 1.050", "tank.0.og_plato"),
-        ("[[tank]]\ntemp = 20", "tank.0.temp: unknown field"),
+        ("[[tank]]\nog_plato = 1.050", "tank #1: og_plato"),
+        ("[[tank]]\ntemp = 20", "tank #1: temp: unknown field"),
         ('[[tank]]\nstyle = "ale"\nplant = "coleman"', "plant: ale runs on"),
-        ('[[tank]]\nname = "../FV1"', "tank.0.name"),
-        ("[[tank]]\nrecipe = { temp_c = 25, min_c = 17, max_c = 22 }", "tank.0.recipe: temp_c"),
+        ('[[tank]]\nname = "../FV1"', "tank #1: name"),
+        ("[[tank]]\nrecipe = { temp_c = 25, min_c = 17, max_c = 22 }", "tank #1: recipe: temp_c"),
         ("days = 3", "tank: Field required"),
         ("[[tank]\n", "line 1"),
     ],

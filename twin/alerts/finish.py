@@ -6,6 +6,7 @@ import numpy as np
 
 from fermtwin.twin.alerts.book import Change, Finding
 from fermtwin.twin.alerts.evidence import BLOCK_H, Evidence, Gravity, Stretch
+from fermtwin.twin.alerts.lab import sugar_left_g_l
 from fermtwin.twin.grid import PLATO, SLOT_H, TEMP
 
 STEADY_H = 24.0  # at 20 °C, and longer when colder
@@ -13,21 +14,15 @@ STEADY_BY_HAND_H = 48.0  # two mornings apart
 STEADY_AGAIN_H = 78.0  # after a dry hop or a false finish, when it may creep by 0.1 °P a day
 STEADY_PLATO = 0.1  # a day
 RISEN_PLATO = 1.5  # less is a sensor, unless it takes the batch out of its expected range
-DRY_G_L = 4.0
-SUGAR_STANDS_H = 96.0
 
 
 def finish_changes(seen: Evidence) -> Iterator[Change]:
     if (gravity := seen.gravity) is None:
         return
-    sugar_g_l = seen.journal.result("sugar_g_l", seen.hours - SUGAR_STANDS_H)
-    sweet = seen.expected.product == "wine" and sugar_g_l is not None and sugar_g_l > DRY_G_L
-    sweet &= not (seen.expected.started.recipe and seen.expected.started.recipe.attenuation_percent)
+    sweet = sugar_left_g_l(seen.journal, seen.expected, seen.hours) is not None
     if finished := seen.book.standing.get("finished"):
         moved = (seen.progress.level(PLATO, 2 * BLOCK_H) or 0) - (finished.plato or 0)
-        if sweet:
-            yield Change("finished", seen.hours, f"Not finished: a sample has {sugar_g_l:g} g/L of sugar left.")
-        elif not -seen.deadband_plato <= moved <= (RISEN_PLATO if gravity.short_plato <= 0 else seen.deadband_plato):
+        if not -seen.deadband_plato <= moved <= (RISEN_PLATO if gravity.short_plato <= 0 else seen.deadband_plato):
             way = f"{'risen' if moved > 0 else 'fallen'} by {seen.say.gravity_change(abs(moved))}"
             yield Change("finished", seen.hours, f"Gravity has {way}: do not count on it being finished.")
     elif gravity.began and gravity.short_plato <= 0 and not (sweet or seen.book.blind or seen.chilled):

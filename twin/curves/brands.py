@@ -11,7 +11,7 @@ from scipy.stats import median_abs_deviation
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.curves.bands import prediction_band
 from fermtwin.twin.curves.selection import NoFit, Selection, select_curve
-from fermtwin.twin.events import RANGES
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.references import Reference
 from fermtwin.twin.units import Array
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from fermtwin.twin.events import RANGES
+from fermtwin.twin.ranges import LAB_RANGES, RANGES
 
 # Names are lower case with nothing between their words, and the most trusted comes first.
 # `name=unit` marks a name that states its unit.
@@ -15,11 +15,13 @@ NAMES = {
     "hours": "hoursfrompitch=h hourssincepitch=h timefrompitch timesincepitch elapsedhours=h hourselapsed=h "
     "elapsedtime elapsed fermentationtime hours=h hrs=h time daysfrompitch=d dayssincepitch=d days=d day=d hour=h",
     "start": "pitchtime pitchdate pitched pitchedat starttime startdate started start batchstart brewdate",
+    "sugar_g_l": "residualsugar rs sugar sugars reducingsugar glucosefructose",  # before plato, which has g/L too
     "plato": "plato=plato degp=plato degplato=plato degreesplato=plato computedgravity correctedgravity corrgravity "
     "correctedsg=sg sg=sg specificgravity=sg gravity apparentextract density extract currentgravity measuredgravity "
     "gravityreading sgreading=sg hydrometer hydrometerreading grav reportedgravity brix=plato degbrix=plato "
     "degreesbrix=plato bx=plato degbx=plato balling=plato baume=baume degbaume=baume degreesbaume=baume "
-    "dichte extrakt densite densidad densidade densita",
+    "dichte extrakt densite densidad densidade densita sugar",
+    "refractometer": "refractometer refract refractometerreading",
     "temp_c": "fluidtemp=c fluidtemperature beertemp beertemperature worttemp worttemperature musttemp musttemperature "
     "winetemp winetemperature liquidtemp liquidtemperature temp temperature fermentationtemp fermentationtemperature "
     "fermtemp fermentertemp fermentertemperature tanktemp tanktemperature degc=c celsius=c degf=f fahrenheit=f "
@@ -32,6 +34,8 @@ NAMES = {
     "ethanol_ppm": "ethanol",
     "ethanol_g_l": "ethanol alcohol",
     "biomass_g_l": "biomass",
+    "nitrogen_mg_l": "yan=mgl nitrogen fan",
+    "diacetyl_mg_l": "diacetyl vdk",
     "batch_id": "batchid batchnumber batchno batchnr batch batchname brewnumber brewid gyle lot lotnumber",
     "tank_id": "tankid tank tankname tanknumber tankno fermenter fermentor fermenterid vessel fv",
     "device": "sensorid deviceid device devicename color colour name",
@@ -43,7 +47,7 @@ NAMES = {
     "gravity_unit": "gravityunit gravityunits gravityformat",
     "temp_unit": "tempunit tempunits temperatureunit temperatureunits tempformat tempscale",
 }
-MEASURED = tuple(RANGES)
+MEASURED = (*RANGES, *LAB_RANGES, "refractometer")
 
 _GRAVITY = "plato p=plato brix=plato bx=plato baume be=baume sg g=sg gcm3=sg gml=sg kgl=sg kgm3=sg gl=sg"
 _TEMPERATURE = "c celsius=c f fahrenheit=f"
@@ -61,10 +65,15 @@ _SPELLINGS = {
     "ethanol_ppm": "ppm",
     "ethanol_g_l": "gl vol vv=vol abv=vol",
     "biomass_g_l": "gl",
+    "refractometer": "brix bx=brix",
+    "sugar_g_l": "gl",
+    "nitrogen_mg_l": "mgl mgnl=mgl ppm=mgl",
+    "diacetyl_mg_l": "mgl ppm=mgl ppb ugl=ppb μgl=ppb",
     "volume_l": "l litres=l liters=l hl bbl",
 }
 # Values cannot tell bar from psi, or litres from barrels, so these columns count only with a unit in the header.
 _NEED_A_UNIT = {"hours", "pressure_bar", "co2_ppm", "ethanol_ppm", "ethanol_g_l", "biomass_g_l", "volume_l"}
+_NEED_A_UNIT |= LAB_RANGES.keys()
 # Beside a date, these are a tally or a clock rather than the time from the pitch.
 TALLIES = {"day", "days", "hour"}
 

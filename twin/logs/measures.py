@@ -2,29 +2,38 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fermtwin.twin.events import RANGES
 from fermtwin.twin.logs import scales
 from fermtwin.twin.logs.columns import MEASURED, unit_of
 from fermtwin.twin.logs.numbers import read_numbers
 from fermtwin.twin.logs.options import LogOptions
 from fermtwin.twin.logs.table import Table
-from fermtwin.twin.units import ETHANOL_G_L_PER_ABV, Array, plato_from_baume, plato_from_sg, to_celsius
+from fermtwin.twin.ranges import LAB_RANGES, OG_RANGE, RANGES
+from fermtwin.twin.units import (
+    BAR_PER,
+    ETHANOL_G_L_PER_ABV,
+    LITRES_PER,
+    Array,
+    plato_from_baume,
+    plato_from_sg,
+    to_celsius,
+)
 
-_RANGES = RANGES | {"og_plato": (2.0, RANGES["plato"][1]), "volume_l": (0.1, 1e8)}
+_RANGES = (
+    RANGES | LAB_RANGES | {"refractometer": (0.0, RANGES["plato"][1]), "og_plato": OG_RANGE, "volume_l": (0.1, 1e8)}
+)
 _TILT_WAKING = (999.0, 537.2, 537.0)  # 999 °F, and the same in °C
 _CONVERSIONS: dict[str, Callable[[Array], Array]] = {
     "sg": lambda sg: plato_from_sg(scales.as_sg(sg)),
     "baume": plato_from_baume,
     "vol": lambda abv: abv * ETHANOL_G_L_PER_ABV,
     "f": lambda fahrenheit: to_celsius(fahrenheit, "f"),
-    "psi": lambda psi: psi / 14.503774,
-    "kpa": lambda kpa: kpa / 100,
-    "hl": lambda hl: hl * 100,
-    "bbl": lambda bbl: bbl * 117.348,
+    "ppb": lambda ppb: ppb / 1000,
+    **{unit: partial(np.multiply, factor) for unit, factor in (BAR_PER | LITRES_PER).items()},
 }
 _UNIT_COLUMNS = {"plato": "gravity_unit", "temp_c": "temp_unit", "setpoint_c": "temp_unit"}
 # Where these leave their unit open, they share that of the main column.
@@ -42,7 +51,8 @@ def read_measures(table: Table, options: LogOptions, by_hand: bool) -> dict[str,
     measures: dict[str, Measure] = {}
     for field in (*MEASURED, "og_plato", "volume_l"):
         if field in table.columns:
-            measures[field] = _read(table, field, options, by_hand or field not in MEASURED, measures)
+            zero_is_blank = by_hand or field not in RANGES
+            measures[field] = _read(table, field, options, zero_is_blank, measures)
     return measures
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from fermtwin.twin.logs.columns import unit_of
 from fermtwin.twin.logs.table import Table
+from fermtwin.twin.ranges import LAB_RANGES
 from fermtwin.twin.units import Array
 
 # Only these reach the thousands. In the others a point and a comma both mean decimals.
@@ -40,6 +41,8 @@ def _decimal_mark(table: Table) -> str:
 
 def _parse(cell: str, field: str, grouped: re.Pattern[str] | None) -> tuple[float, str | None]:
     text = unicodedata.normalize("NFKC", cell.replace("º", "°")).replace("−", "-").replace("–", "-")
+    if field in LAB_RANGES:  # under a method's limit
+        text = text.lstrip("<≤ ")
     if len(text) > 50:
         return math.nan, None
     if grouped and (whole := grouped.match(text)):

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.errors import InputError, explain
-from fermtwin.twin.events import BatchStarted, Product, Reading
+from fermtwin.twin.events import BatchStarted, Product
+from fermtwin.twin.logs.batches import batch_of
 from fermtwin.twin.logs.columns import MEASURED
 from fermtwin.twin.logs.measures import read_measures
 from fermtwin.twin.logs.options import LogOptions
@@ -104,23 +105,23 @@ class _Reader:
         for row, reason in timeline.faults.items():
             if self._measures_anything(row):
                 self._reject(row, reason, **ids)
-        readings = [
-            reading for row, time in timeline.times.items() if (reading := self._reading(row, time, timeline, ids))
+        rows = [
+            (time, values) for row, time in timeline.times.items() if (values := self._values(row, time, timeline, ids))
         ]
-        if not readings:
+        if not rows:
             return None
         if timeline.start_fault:
             row, reason = timeline.start_fault
             self._reject(row, reason, **ids)
         facts = self._facts(list(dict.fromkeys([*timeline.times, *self._rows[tank_id, batch_id]])), ids)
-        started = BatchStarted.model_validate({"time": timeline.pitch or readings[0].time, **ids, **facts})
-        return BatchLog(started, readings)
+        started = BatchStarted.model_validate({"time": timeline.pitch or rows[0][0], **ids, **facts})
+        return batch_of(started, rows)
 
-    def _reading(self, row: int, time: datetime, timeline: Timeline, ids: dict[str, str]) -> Reading | None:
+    def _values(self, row: int, time: datetime, timeline: Timeline, ids: dict[str, str]) -> dict[str, float]:
         if timeline.pitch and time < timeline.pitch:
             if self._measures_anything(row):
                 self._reject(row, "the row is from before the pitch", tank_id=ids["tank_id"], time=time)
-            return None
+            return {}
         values = {}
         for field, measure in self._measures.items():
             if field not in MEASURED:
@@ -129,7 +130,7 @@ class _Reader:
                 self._reject(row, measure.faults[row], time=time, **ids)
             elif not math.isnan(value := measure.values.item(row)):
                 values[field] = value
-        return Reading.model_validate({"tank_id": ids["tank_id"], "time": time, **values}) if values else None
+        return values
 
     def _facts(self, rows: list[int], ids: dict[str, str]) -> dict[str, object]:
         """What holds for the whole batch: the earliest usable value of each."""

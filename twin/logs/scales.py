@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import RANGES
 from fermtwin.twin.logs.table import Column
+from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.units import Array
 
 SG_RANGE = (0.9, 1.25)

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.files import read_text
 from fermtwin.twin.logs.columns import MEASURED, TALLIES, Meaning, assign, key_of, recognise, unit_of
 from fermtwin.twin.logs.workbook import workbook_rows
 
@@ -84,22 +83,11 @@ def read_table(path: Path, named: Mapping[str, str]) -> Table:
 
 
 def read_lines(path: Path) -> list[str]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
-    if len(data) > MAX_BYTES or max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
-        raise InputError(f"too large: the limits are {MAX_BYTES // 10**6} MB and {MAX_LINES:,} lines; split it")
-    # A log has too few accents to tell one old code page from another, so only the common one is offered.
-    # Valid UTF-8 is no accident, however odd its symbols look.
-    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
-    text = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
-    if text is None:
-        raise InputError("not a text file, or in an unknown encoding: save it as CSV (UTF-8)")
-    if not str(text).strip():
+    if (text := read_text(path, MAX_BYTES)).count("\n") > MAX_LINES:
+        raise InputError(f"too large: the limit is {MAX_LINES:,} lines")
+    if not text or text.isspace():
         raise InputError("the file is empty")
-    return io.StringIO(str(text), newline=None).readlines()
+    return io.StringIO(text).readlines()
 
 
 def _workbook_lines(path: Path) -> list[str]:
@@ -175,7 +163,11 @@ def _require_columns(headers: list[str], meanings: dict[int, Meaning], named: Ma
         raise InputError(f"no time column {listed}: name it with --column time=HEADER or --column hours=HEADER")
     # Without this, a gravity under an unknown name would pass for a log of temperatures.
     unknown = len(meanings) < sum(map(bool, headers))
-    if unknown and "plato" not in named and not fields & {"plato", "co2_ppm", "ethanol_ppm"}:
+    if (
+        unknown
+        and "plato" not in named
+        and not fields & {"plato", "refractometer", "sugar_g_l", "co2_ppm", "ethanol_ppm"}
+    ):
         raise InputError(
             f"no gravity column {listed}: name it with --column plato=HEADER, or say there is none with --column plato="
         )

@@ -1,0 +1,29 @@
+"""What a ferment can measure. Sentinels (85 °C, -127 °C, SG 0) and a hydrometer lying in air fall outside."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+RANGES = {
+    "plato": (-6.0, 40.0),
+    "temp_c": (-10.0, 55.0),
+    "setpoint_c": (-10.0, 55.0),
+    "ph": (2.0, 8.5),
+    "pressure_bar": (-1.0, 10.0),
+    "co2_ppm": (0.0, 1e6),
+    "ethanol_ppm": (0.0, 1e6),
+    "ethanol_g_l": (0.0, 200.0),
+    "biomass_g_l": (0.0, 200.0),
+}
+LAB_RANGES = {"diacetyl_mg_l": (0.0, 10.0), "nitrogen_mg_l": (0.0, 2_000.0), "sugar_g_l": (0.0, 500.0)}
+OG_RANGE = (2.0, RANGES["plato"][1])
+
+
+def within(limits: tuple[float, float], **more: Any) -> Any:
+    return Field(ge=limits[0], le=limits[1], **more)
+
+
+Celsius = Annotated[float, within(RANGES["temp_c"])]
+Plato = Annotated[float, within(RANGES["plato"])]
+Ph = Annotated[float, within(RANGES["ph"])]
+OgPlato = Annotated[float, within(OG_RANGE)]
