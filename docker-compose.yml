@@ -38,6 +38,13 @@ services:
       mosquitto: {condition: service_healthy}
     stop_grace_period: 1m # to save its state and leave the group
 
+  lookout: # tells the phones if the service dies or hangs
+    <<: *fermtwin
+    command: [lookout, "http://fermtwin:8750"]
+    environment:
+      FERMTWIN_NOTIFY: ${FERMTWIN_NOTIFY:-}
+    healthcheck: {disable: true} # it has no port
+
   simulator:
     <<: *fermtwin
     profiles: [simulator]

@@ -47,7 +47,7 @@ def installed(fleet, tanks, now):
             site.write([first := Tick(time=now)])
             after = Position.after(Message(0, to_json(first).encode()))
             for number, states in fleet.states(tanks, now).items():
-                site.checkpoints.save(number, after, None, {}, states.copy)
+                site.checkpoints.save(number, after, None, lambda _, whole=states: whole)
             yield site
         finally:
             for process in (*site.services, broker, redis):

@@ -16,10 +16,10 @@ from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Delivery, Input, InputsLost, ModelNames, SettingsChanged, TankInput, Tick, to_json
 from fermtwin.twin.models import Models
 from fermtwin.twin.outputs import Forecast, Output, PlanPoint, Rejected
+from fermtwin.twin.stored import TANK_PREFIX
 from fermtwin.twin.units import Units
 
 MAX_TANKS = 10_000
-TANK_PREFIX = "tank:"
 _TANK, _CLOCK, _HOURS = TypeAdapter(Tank), TypeAdapter(Clock), TypeAdapter(dict[str, float])
 _SETTINGS, _LOSSES = TypeAdapter(tuple[Units, ModelNames | None]), TypeAdapter(Losses)
 _BOARD = TypeAdapter(Noticeboard)
@@ -113,10 +113,10 @@ class Cellar:
         """The standing alerts that are about no one tank."""
         return list(self._board.notices.values())
 
-    def checkpoint(self) -> dict[str, bytes]:
+    def checkpoint(self, whole: bool = False) -> dict[str, bytes]:
         """What has changed since the last checkpoint. Laid over one another, checkpoints give a snapshot."""
         changed, self._changed = self._changed, set()
-        return self._dump(changed)
+        return self._dump(self._tanks if whole else changed)
 
     def snapshot(self) -> dict[str, bytes]:
         """Everything that `restore` needs."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from fermtwin.twin.events import Tick
-from fermtwin.twin.outputs import Alert, AlertState, output_id
+from fermtwin.twin.outputs import Alert, AlertState
 
 TOLERANCE = timedelta(minutes=10)  # between two honest clocks
 LONGEST_LEAP = timedelta(days=30)
@@ -50,13 +50,4 @@ class Clock:
 
     def _alert(self, state: AlertState, message: str, advice: str) -> Alert:
         assert self.now is not None
-        identity = output_id("alert", "clock_fault", state, self.doubted)
-        return Alert(
-            id=identity,
-            time=self.now,
-            kind="clock_fault",
-            severity="critical",
-            state=state,
-            message=message,
-            advice=advice,
-        )
+        return Alert.of_cellar("clock_fault", state, self.now, message, advice, self.doubted)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fermtwin.twin.events import InputsLost
-from fermtwin.twin.outputs import Alert, AlertState, output_id
+from fermtwin.twin.outputs import Alert, AlertState
 
 _ADVICE = (
     "Check each running batch, its additions and its mode, and enter what is missing. Then `fermtwin accept-loss`."
@@ -23,13 +23,4 @@ class Losses:
 
 
 def _alert(loss: InputsLost, event: InputsLost, state: AlertState, message: str, advice: str = _ADVICE) -> Alert:
-    identity = output_id("alert", "inputs_lost", state, loss.cause, event.time)
-    return Alert(
-        id=identity,
-        time=event.time,
-        kind="inputs_lost",
-        severity="critical",
-        state=state,
-        message=message,
-        advice=advice,
-    )
+    return Alert.of_cellar("inputs_lost", state, event.time, message, advice, f"{loss.cause} {event.time}")

@@ -96,7 +96,9 @@ def solve(problem: Problem, guess_c: Array) -> Array | None:
             lbg=0,
             ubg=math.inf,
         )
-    except RuntimeError:
+    except RuntimeError as error:
+        if str(error).endswith("KeyboardInterrupt"):  # how CasADi passes on a Ctrl-C
+            raise KeyboardInterrupt from None
         return None
     setpoints_c = found["x"].full()[:PARTS, 0]
     return setpoints_c.round(2) if np.isfinite(setpoints_c).all() else None

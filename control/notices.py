@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from fermtwin.twin.events import Delivery
+from fermtwin.twin.events import MAX_CHANNELS, Delivery
 from fermtwin.twin.outputs import Alert, AlertKind
 
 REMIND_AFTER = timedelta(minutes=30)
 NEWS_FOR = timedelta(hours=24)  # a finish that has been taken back
-MAX_CHANNELS = 20
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from fermtwin.control.notices import Notice
 from fermtwin.control.steps import Cursor
 from fermtwin.control.supervisor import Supervisor
 from fermtwin.control.tank import Tank
+from fermtwin.twin.alerts.expectations import Expectations
 from fermtwin.twin.batch_twin import BatchTwin
 from fermtwin.twin.events import Mode
 from fermtwin.twin.grid import CHANNELS
@@ -33,6 +34,7 @@ class Span(NamedTuple):
 class BatchStatus:
     batch_id: str
     beer: str | None  # its brand, or else its style
+    product: str | None
     pitched: datetime
     levels: dict[str, Level]
     read_at: datetime | None  # its gravity, if it has had one: a thermostat must not hide a dead hydrometer
@@ -58,6 +60,7 @@ class BatchStatus:
         return cls(
             batch_id=started.batch_id,
             beer=started.brand or started.style,
+            product=Expectations(started).product,
             pitched=started.time,
             levels={name: Level(value, at(hours)) for name, (value, hours) in _levels(batch).items()},
             read_at=None if last_h is None else at(last_h),

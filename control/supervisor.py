@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from fermtwin.control.advisor import Advisor
 from fermtwin.control.crash import check_approval, still_holds
-from fermtwin.control.guard import LEASE, READ_BACK_C, Guard, HeldTooLong
+from fermtwin.control.guard import LEASE, LONGEST_HOLD, READ_BACK_C, Guard, HeldTooLong
 from fermtwin.control.steps import Cursor
 from fermtwin.twin.alerts.book import Change, Finding
 from fermtwin.twin.alerts.evidence import BLOCK_H, Evidence
@@ -69,6 +69,8 @@ class Supervisor:
         self._advance(twin, hours)
         if self.approval and now >= self.approval.until:
             self.guard = self.approval = None
+        if lapse := self._lapse(now):
+            return [*self.give_up(twin, lapse)]
         if self.guard is None or now < self.guard.due or (self.commanded and now <= self.commanded.time):
             return []
         recipe = self._recipe(twin)
@@ -87,12 +89,15 @@ class Supervisor:
 
     def hear(self, twin: BatchTwin | None, reading: Reading, say: Units) -> list[Alert]:
         """The cellar wins: its switch, or a setpoint that is not ours, ends our control."""
+        lapse = self._lapse(reading.time)
         if reading.remote is not None and not (self.switch and reading.time < self.switch[0]):
             self.switch = reading.time, reading.remote
         if reading.setpoint_c is not None and not (self.read_back and reading.time < self.read_back[0]):
             self.read_back = reading.time, reading.setpoint_c
         if self.guard is None or twin is None or (self.approval and reading.time >= self.approval.until):
             return []
+        if lapse:
+            return self.give_up(twin, lapse)
         if self._is_local or (reading.remote is False and reading.time > self.guard.since):
             return self.give_up(twin, "The tank has been switched to local control")
         if reading.setpoint_c is not None and not self.guard.explains(reading.setpoint_c, reading.time):
@@ -170,6 +175,15 @@ class Supervisor:
     @property
     def _is_local(self) -> bool:
         return self.switch is not None and not self.switch[1]
+
+    def _lapse(self, time: datetime) -> str | None:
+        """After a power cut or a restore from backup, nobody knows what the tank has been through."""
+        if self.guard is None or self.read_back is None:
+            return None
+        silence = time - max(self.guard.sent[-1][0], self.read_back[0])
+        if silence <= LONGEST_HOLD:
+            return None
+        return f"fermtwin was out of touch with the plant for {silence / timedelta(hours=1):.1f} h"
 
     def _crashing(self, twin: BatchTwin) -> bool:
         return twin.started.recipe is not None and self.cursor.step(twin.started.recipe).kind == "crash"

@@ -19,7 +19,7 @@ ROUND_SECONDS = 1.0  # at least, so that people can watch
 
 
 class Demo:
-    def __init__(self, scenario: Path = SCENARIO, units: Units = Units()) -> None:  # noqa: B008 (frozen)
+    def __init__(self, scenario: Path = SCENARIO, units: Units = Units()) -> None:
         self.units = units
         start = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
         batches = draw_batches(load_scenario(scenario))

@@ -1,58 +1,28 @@
-"""Tells people of alerts, through Apprise.
+"""Tells people of alerts.
 
 It looks at what stands rather than at what was raised, and each delivery is itself an input. So a restart or a
 rebuild sends nothing old, and a notice that failed stays due until it gets through.
 """
 
-import hashlib
 import math
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-import apprise
-
 from fermtwin.control.clock import TOLERANCE
-from fermtwin.control.notices import MAX_CHANNELS, REMIND_AFTER, Notice
+from fermtwin.control.notices import REMIND_AFTER, Notice
+from fermtwin.services.channels import Channel
+from fermtwin.services.lookout import Lookout
 from fermtwin.services.stream.link import Link
 from fermtwin.services.stream.sights import Sight
 from fermtwin.services.stream.worker import Worker
 from fermtwin.twin.alerts.names import headline
-from fermtwin.twin.errors import FermtwinError, InputError
+from fermtwin.twin.errors import FermtwinError
 from fermtwin.twin.events import Delivery
 
 CURRENT_SECONDS = 30  # an older sight may be that of a worker which has lost its partition
-BLIND_SECONDS = 300  # of not keeping up, before people are told
 LONGEST_WAIT_SECONDS, ECHO_SECONDS, NOTICES_PER_PASS = 300, 60, 5
 SETTLE_SECONDS = 10
-_TYPES = {
-    "info": apprise.NotifyType.INFO,
-    "warning": apprise.NotifyType.WARNING,
-    "critical": apprise.NotifyType.FAILURE,
-}
-
-
-class Channel:
-    def __init__(self, service: apprise.NotifyBase) -> None:
-        self._apprise = apprise.Apprise(service)
-        # The address is a secret, and the name goes in the log.
-        self.name = f"{service.service_name} {hashlib.sha256(service.url().encode()).hexdigest()[:4]}"
-
-    def send(self, title: str, body: str, severity: str = "info") -> None:
-        if not self._apprise.notify(body, title, _TYPES[severity], body_format=apprise.NotifyFormat.TEXT):
-            raise FermtwinError(f"{self.name} refused the notice, or did not answer")
-
-
-def channels_of(urls: list[str]) -> list[Channel]:
-    """One for each service, so that a dead one never makes a live one hear a notice twice."""
-    channels: dict[str, Channel] = {}
-    for number, url in enumerate(urls, 1):
-        if not (services := apprise.Apprise()).add(url):
-            raise InputError(f"notify: address {number} is not one that Apprise knows, such as ntfys://ntfy.sh/TOPIC")
-        channels |= {channel.name: channel for channel in map(Channel, services)}
-    if len(channels) > MAX_CHANNELS:
-        raise InputError(f"notify: at most {MAX_CHANNELS} addresses")
-    return list(channels.values())
 
 
 class Notifier:
@@ -62,8 +32,7 @@ class Notifier:
         self._channel, self._worker, self._link = channel, worker, link
         self._sent_at: dict[str, float] = {}  # lately, since a delivery takes a moment to come back through the log
         self._retries: dict[str, tuple[float, float]] = {}  # of each failed notice: when, and after how long a wait
-        self._watched_at = time.monotonic()
-        self._said_blind_at: float | None = None
+        self._lookout = Lookout(channel)
 
     def run(self) -> Iterator[float]:
         """A duty."""
@@ -127,18 +96,6 @@ class Notifier:
 
     def _watch_the_service(self) -> None:
         """A worker that is not keeping up raises no alerts, which is itself the gravest."""
-        now, assigned = time.monotonic(), self._worker.post.inbox.assigned
-        if assigned is not None and self._worker.is_connected and assigned <= self._current().keys():
-            self._watched_at = now
-            if self._said_blind_at is not None:
-                self._channel.send("fermtwin is watching again", "It has caught up with every tank.")
-                self._said_blind_at = None
-        elif (
-            now - self._watched_at > BLIND_SECONDS
-            and now - (self._said_blind_at or -math.inf) > REMIND_AFTER.total_seconds()
-        ):
-            body = (
-                f"It may raise no alerts and send no setpoints, so watch by hand. {'; '.join(self._worker.unready())}"
-            )
-            self._channel.send("fermtwin is not watching your tanks", body, "critical")
-            self._said_blind_at = now
+        worker, assigned = self._worker, self._worker.post.inbox.assigned
+        watching = assigned is not None and worker.is_connected and assigned <= self._current().keys()
+        self._lookout.sees(None if watching else "; ".join(worker.unready()))

@@ -28,7 +28,7 @@ def tank_events(logs: Sequence[BatchLog]) -> list[TankInput]:
     """Oldest first, from logs that do not overlap in any tank."""
     events: list[TankInput] = []
     for log in logs:
-        events += [log.started, *log.readings, *log.samples, BatchEnded(tank_id=log.started.tank_id, time=_end(log))]
+        events += [log.started, *log.measurements, BatchEnded(tank_id=log.started.tank_id, time=_end(log))]
     return sorted(events, key=lambda event: event.time)
 
 

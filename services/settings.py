@@ -24,7 +24,7 @@ from pydantic_settings import (
     SettingsConfigDict,
     SettingsError,
 )
-from tzlocal import get_localzone
+from tzlocal import get_localzone_name
 
 from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.files import read_toml
@@ -78,7 +78,7 @@ class Settings(BaseSettings):
     gravity_unit: Annotated[GravityUnit, AnyCase] = "plato"
     temp_unit: Annotated[TempUnit, AnyCase] = "c"
     volume_unit: Annotated[VolumeUnit, AnyCase] = "l"
-    time_zone: ZoneInfo = Field(default_factory=get_localzone)
+    time_zone: ZoneInfo = Field(default_factory=lambda: ZoneInfo(get_localzone_name() or "UTC"))
     recipes: DirectoryPath | None = None
     calibrations: DirectoryPath | None = None
     metrics_token: SecretStr | None = None

@@ -9,12 +9,13 @@ from functools import partial
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from fermtwin.services.channels import channels_of
 from fermtwin.services.duties import Duty, performing
 from fermtwin.services.gateway.http import gateway_routes
 from fermtwin.services.gateway.intake import Intake
 from fermtwin.services.gateway.mqtt import MqttGateway
 from fermtwin.services.nir.sensors import SoftSensors
-from fermtwin.services.notifier import Notifier, channels_of
+from fermtwin.services.notifier import Notifier
 from fermtwin.services.page.access import Access
 from fermtwin.services.page.office import Office
 from fermtwin.services.page.routes import Page
@@ -30,13 +31,11 @@ from fermtwin.twin.errors import FermtwinError
 async def serving(worker: Worker, settings: Settings) -> AsyncIterator[str]:
     """Yields the address. Port 0 takes any free one."""
     link, post = Link(worker.kafka), worker.post
-    office = Office(worker, link, settings, channels_of([url.get_secret_value() for url in settings.notify]))
-    intake, access = (
-        Intake(link, office.now, post.metrics, SoftSensors.of(settings)),
-        Access(link, post.checkpoints.redis, settings.host),
-    )
+    office = Office(worker, link, settings, channels_of(settings))
+    intake, access = Intake(link, office.now, post.metrics), Access(link, post.checkpoints.redis, settings.host)
     duties, app = list(_duties(office, intake)), web.Application()
-    app.add_routes([*_health_routes(office, access), *gateway_routes(intake), *Page(office, access).routes()])
+    app.add_routes(gateway_routes(intake, SoftSensors.of(settings)))
+    app.add_routes([*_health_routes(office, access), *Page(office, access).routes()])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)  # a path may hold a token
     await runner.setup()
     try:

@@ -17,6 +17,7 @@ torch.set_num_threads(1)
 def no_settings_from_this_machine(monkeypatch):
     for name in [name for name in os.environ if name.startswith("FERMTWIN_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("TZ", "UTC")
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,14 @@
 """What a laboratory's alcohol and extract say of a batch's gravity, by Balling's relations."""
 
+from typing import Literal
+
 import numpy as np
 
 from fermtwin.twin.events import Sample
 from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.units import abv_percent, plato_from_real_extract
 
+Quantity = Literal["alcohol", "alcohol-g-l", "extract", "real-extract", "original-wort", "nitrogen"]  # of an analyser
 UNFERMENTED_H = 12.0  # a gravity this soon after the pitch stands for the original one
 OG_APART_PLATO = 1.0  # more than a stated and an analysed original gravity differ by
 

@@ -18,6 +18,10 @@ class BatchLog:
     samples: list[Sample] = field(default_factory=list)  # lab results, likewise
 
     @property
+    def measurements(self) -> list[Reading | Sample]:
+        return [*self.readings, *self.samples]
+
+    @property
     def last_time(self) -> datetime:
         return max(event.time for event in (self.started, *self.readings[-1:], *self.samples[-1:]))
 

@@ -15,6 +15,7 @@ from fermtwin.twin.references import Reference
 from fermtwin.twin.units import Units
 
 MAX_INPUT_BYTES = 16_384
+MAX_CHANNELS = 20  # that an alert is delivered by
 DIACETYL_LIMIT_MG_L = 0.1  # where a lager starts to taste of butter
 LONGEST_APPROVAL = timedelta(hours=12)
 Amount = Annotated[float, Field(gt=0, le=1e8)]

@@ -157,6 +157,14 @@ class Alert(Notice):
     message: str
     advice: str
 
+    @classmethod
+    def of_cellar(
+        cls, kind: AlertKind, state: AlertState, time: datetime, message: str, advice: str, about: object
+    ) -> Self:
+        """It is about no one tank, and so is critical for all. `about` tells it from an earlier one."""
+        identity = output_id("alert", kind, state, about)
+        return cls(id=identity, time=time, kind=kind, severity="critical", state=state, message=message, advice=advice)
+
 
 class Rejected(Notice):
     type: Literal["rejected"] = "rejected"

@@ -11,6 +11,7 @@ from pydantic import PlainSerializer, PlainValidator
 from fermtwin.twin.units import Array
 
 STATE_VERSION = 1  # of a cellar's checkpoint. One of another version is rebuilt from the inputs
+TANK_PREFIX, STATUS_PREFIX = "tank:", "status:"  # of its keys
 
 
 def _write(values: Any) -> str:

@@ -23,6 +23,7 @@ for command in (
     curves.fit,
     cellar.serve,
     cellar.watch,
+    cellar.lookout,
     cellar.accept_clock,
     cellar.accept_loss,
     cellar.restored,

@@ -21,7 +21,6 @@ from fermtwin.services.cli.entries import (
 from fermtwin.services.cli.options import RecipeName, ReferencesFile, plans_from
 from fermtwin.twin import events
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.journal import Journal
 from fermtwin.twin.outputs import AlertKind
 
 app = typer.Typer(help="Start and end batches, enter samples and additions, answer alerts, and set modes.")
@@ -46,21 +45,18 @@ def start(
     if references and plan["reference"] is None:
         raise InputError(f"{references.name} has no band for the brand {brand!r}")
     facts = {"product": product, "brand": brand, "style": style, "og_plato": gravity(plato, sg), "volume_l": volume_l}
+    from fermtwin.services import bookings
+
     with entry_for(tank, at) as entry:
-        stated = {name: value for name, value in (facts | plan | {"time": at}).items() if value is not None}
-        running = entry.desk.running(tank)
-        if running and running["batch_id"] == batch_id:
-            stated = {name: value for name, value in running.items() if name not in ("event_id", "by")} | stated
-        elif running and entry.desk.tank(tank)["announced"]:
-            raise InputError(f"batch {running['batch_id']} is still running in {tank}: end it first")
-        entry.send(entry.make(events.BatchStarted, **stated | {"batch_id": batch_id}))
+        stated = facts | plan | {"time": at}
+        entry.send(bookings.start(entry.desk, entry.make, entry.tank_id, batch_id, stated, adopt=False))
 
 
 @app.command()
 def end(tank: TankId, at: At = None) -> None:
     """The tank is emptied."""
     with entry_for(tank, at) as entry:
-        entry.desk.tank(tank)
+        entry.desk.running(entry.tank_id)
         entry.send(entry.make(events.BatchEnded))
 
 
@@ -83,7 +79,7 @@ def sample(
     measured = {"plato": gravity(plato, sg), "method": method, "temp_c": temperature(temp_c, temp_f), "ph": ph}
     tested = {"diacetyl_mg_l": diacetyl_mg_l, "diacetyl_passed": passed, "nitrogen_mg_l": nitrogen_mg_l}
     with entry_for(tank, at) as entry:
-        entry.desk.tank(tank)  # or a slip in the tank's name would start a batch
+        entry.desk.running(entry.tank_id)  # or a slip in the tank's name would start a batch
         entry.send(entry.make(events.Sample, **measured, **tested, sugar_g_l=sugar_g_l))
 
 
@@ -116,22 +112,12 @@ def fill(
 @app.command()
 def transfer(tank: TankId, to_tank: str, volume_l: Litres = None, at: At = None) -> None:
     """Move a batch, or a volume of it. It keeps its pitch time, original gravity, recipe and band."""
-    if to_tank == tank:
-        raise InputError("a batch cannot move into its own tank")
+    from fermtwin.services import bookings
+    from fermtwin.services.stream.desk import spelt
+
     with entry_for(tank, at) as entry:
-        if (other := entry.desk.running(to_tank)) and entry.desk.tank(to_tank)["announced"]:
-            raise InputError(f"batch {other['batch_id']} is still running in {to_tank}: end it first")
-        batch = entry.desk.tank(tank)["batch"]
-        started, journal = batch["started"], Journal(**batch["journal"])
-        og_plato = started["og_plato"] or batch["top_plato"]
-        carried = {
-            name: started[name] for name in ("time", "batch_id", "product", "brand", "style", "recipe", "reference")
-        }
-        carried["og_plato"] = journal.enriched(og_plato) if og_plato and og_plato >= 2 else None
-        carried["volume_l"] = volume_l or (started["volume_l"] and started["volume_l"] + journal.changed_l)
-        carried["hopped_hours"] = journal.hopped_h
-        arrival = entry.make(events.BatchStarted, tank_id=to_tank, moved_in=entry.time, **carried)
-        entry.send(entry.make(events.Transfer, to_tank_id=to_tank, volume_l=volume_l), arrival)
+        to_tank_id = spelt(to_tank, entry.desk.tanks())
+        entry.send(*bookings.transfer(entry.desk, entry.make, entry.tank_id, to_tank_id, volume_l))
 
 
 @app.command()

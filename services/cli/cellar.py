@@ -1,4 +1,4 @@
-"""The commands of a real installation: `serve`, `watch`, and what people say of its clock and its log."""
+"""The commands of a real installation: `serve`, `watch`, `lookout`, and what people say of its clock and its log."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -7,8 +7,8 @@ import typer
 
 from fermtwin.services.cli import console
 from fermtwin.services.cli.options import ModelFile, WineModelFile, chosen_models
+from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Input, InputsLost, Tick
-from fermtwin.twin.outputs import Alert
 
 
 def serve(
@@ -34,12 +34,23 @@ def watch(
     from fermtwin.services.stream.alerts import follow_alerts
     from fermtwin.services.stream.connection import Kafka
 
-    def show(alert: Alert) -> None:
-        print(alert.model_dump_json(), flush=True) if as_json else console.print_alert(alert)
+    settings = load_settings()
+    for alert in follow_alerts(Kafka(settings)):
+        if tank is None or alert.tank_id is None or alert.tank_id.casefold() == tank.casefold():
+            print(alert.model_dump_json(), flush=True) if as_json else console.print_alert(alert, settings.time_zone)
 
-    for alert in follow_alerts(Kafka(load_settings())):
-        if tank is None or alert.tank_id in (tank, None):
-            show(alert)
+
+def lookout(address: Annotated[str, typer.Argument(help="The service's, such as http://cellar:8750.")]) -> None:
+    """Tell the phones in FERMTWIN_NOTIFY when the service has died or hung. Best run on another machine."""
+    from fermtwin.services.channels import channels_of
+    from fermtwin.services.lookout import look_out
+    from fermtwin.services.settings import load_settings
+
+    if not address.startswith(("http://", "https://")):
+        raise InputError("give the service's address as http://HOST:PORT")
+    channels = channels_of(load_settings())
+    console.out.print(f"Looking out for {address}." if channels else "FERMTWIN_NOTIFY is empty: nobody will be told.")
+    look_out(address, channels, console.complain)
 
 
 def accept_clock() -> None:

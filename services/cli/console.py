@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import tzinfo
 
 from rich.console import Console
 from rich.progress import Progress
@@ -27,7 +28,7 @@ def progress_bar(what: str, total: float) -> Iterator[Callable[[float], None]]:
         yield lambda amount: bar.advance(task, amount)
 
 
-def print_alert(alert: Alert) -> None:
+def print_alert(alert: Alert, zone: tzinfo) -> None:
     label = (f"{alert.kind} {alert.state}", _COLOURS[alert.severity] if alert.state == "raised" else "dim")
-    line = Text.assemble(f"{alert.time.astimezone():%Y-%m-%d %H:%M}  ", label, f"  {alert.message} {alert.advice}")
+    line = Text.assemble(f"{alert.time.astimezone(zone):%Y-%m-%d %H:%M}  ", label, f"  {alert.message} {alert.advice}")
     out.print(line, soft_wrap=True)

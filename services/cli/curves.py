@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fermtwin.services.cli import console
-from fermtwin.services.cli.options import Files, read_logs, with_log_options
+from fermtwin.services.cli.options import Files, cellar_words, read_logs, with_log_options
 
 if TYPE_CHECKING:
     from fermtwin.twin.logs import LogOptions
@@ -26,10 +26,9 @@ def fit(
     from fermtwin.services.fit.page import fit_page
     from fermtwin.services.fit.results import batch_result, brand_results
     from fermtwin.services.fit.table import fit_table
-    from fermtwin.services.settings import load_settings
     from fermtwin.twin.references import References
 
-    results, units = brand_results(logs.batches) if brands else [], load_settings().units
+    results, units = brand_results(logs.batches) if brands else [], cellar_words().units
     with console.progress_bar("Fitting", len(logs.batches)) as advance:
         for log in logs.batches if not brands else ():
             results.append(batch_result(log))

@@ -13,6 +13,7 @@ import typer
 from pydantic import ValidationError
 
 from fermtwin.services.cli import console
+from fermtwin.services.cli.options import cellar_words
 from fermtwin.twin.errors import FermtwinError, InputError, explain
 from fermtwin.twin.events import Action
 from fermtwin.twin.ranges import RANGES
@@ -29,14 +30,15 @@ def _moment(text: str) -> datetime:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise typer.BadParameter(f"write a time as 2026-05-01 08:30, not {text}") from None
-    return (moment.replace(hour=12) if len(text) <= len("2026-05-01") else moment).astimezone()
+    moment = moment.replace(hour=12) if len(text) <= len("2026-05-01") else moment
+    return moment if moment.tzinfo else moment.replace(tzinfo=cellar_words().zone)
 
 
 def _plato(text: str) -> float:
     if re.fullmatch(r"[01][.,]\d{3,}", text):
         raise typer.BadParameter(f"{text} looks like a specific gravity: use --sg")
     try:
-        return float(text)
+        return float(text.replace(",", "."))
     except ValueError:
         raise typer.BadParameter(f"{text} is not a number") from None
 
@@ -84,14 +86,12 @@ class Entry:
             raise InputError(explain(error)) from None
 
     def send(self, *events: Any) -> None:
+        from fermtwin.services.telling import told
+
         self.desk.send(events)
         for event in events:
-            fields = event.model_dump(exclude_defaults=True, exclude={"tank_id", "time", "event_id", "by"})
-            values = "".join(
-                f", {name} {value}" for name, value in fields.items() if isinstance(value, str | float | bool)
-            )
-            when = f"{event.time.astimezone():%Y-%m-%d %H:%M}"
-            console.out.print(f"{event.tank_id}: {event.type.replace('_', ' ')}, {when}{values}.", soft_wrap=True)
+            words = cellar_words()
+            console.out.print(f"{event.tank_id}, {words.moment(event.time)}. {told(event, words)}", soft_wrap=True)
 
 
 @contextmanager
@@ -102,7 +102,7 @@ def entry_for(tank_id: str, at: datetime | None = None) -> Iterator[Entry]:
     from fermtwin.services.stream.checkpoints import Checkpoints, redis_of
     from fermtwin.services.stream.clients import reading, writing
     from fermtwin.services.stream.connection import Kafka
-    from fermtwin.services.stream.desk import Desk
+    from fermtwin.services.stream.desk import Desk, spelt
     from fermtwin.services.stream.link import rejections_in
     from fermtwin.services.stream.topics import OUTPUTS
 
@@ -111,8 +111,7 @@ def entry_for(tank_id: str, at: datetime | None = None) -> Iterator[Entry]:
     with writing(kafka) as writer, reading(kafka, [OUTPUTS["rejected"]], last=0) as rejections:
         desk = Desk(writer, lambda: rejections_in(rejections.drain()), checkpoints)
         try:
-            desk.clock(tank_id)  # nothing is sent unless Redis answers
-            yield Entry(desk, tank_id, at or datetime.now(UTC))
+            yield Entry(desk, spelt(tank_id, desk.tanks()), at or datetime.now(UTC))
         except RedisError as error:
             sent = ". Kafka has the event, so do not send it again" if writer.ends else ""
             raise FermtwinError(f"cannot use Redis (FERMTWIN_REDIS): {str(error).rstrip('.')}{sent}") from None

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -18,6 +19,7 @@ from fermtwin.services.cli.options import (
     RecipeName,
     ReferencesFile,
     WineModelFile,
+    cellar_words,
     chosen_models,
     plans_from,
     read_logs,
@@ -53,7 +55,7 @@ def replay(
     with embedded_kafka() as kafka, console.progress_bar("Replaying", len(events)) as advance:
         worker = embedded_worker(kafka, chosen_models(model, wine_model))
         outputs = asyncio.run(drive(kafka, worker, lambda session: session.process(events, advance)))
-    _write(out, logs, outputs, None)
+    _write(out, logs, outputs, None, options)
 
 
 @with_log_options
@@ -80,7 +82,7 @@ def backtest(
     (out / "scores.json").write_text(scores.model_dump_json(indent=1), encoding="utf-8")
     for table in score_tables(scores):
         console.out.print(table)
-    _write(out, logs, outputs, scores)
+    _write(out, logs, outputs, scores, options)
 
 
 @with_log_options
@@ -101,17 +103,16 @@ def convert(
 def _prepare(
     files: list[Path], options: "LogOptions", out: Path, plan: Callable[[str | None], dict[str, Any]]
 ) -> tuple[Logs, list[Input]]:
-    from fermtwin.services.settings import load_settings
 
     logs = read_logs(files, options)
     planned = [replace(log, started=log.started.model_copy(update=plan(log.started.brand))) for log in logs.batches]
     logs.batches = separated(planned)
     out.mkdir(parents=True, exist_ok=True)
     events = list(with_ticks(tank_events(logs.batches)))
-    return logs, [SettingsChanged(time=events[0].time, units=load_settings().units), *events]
+    return logs, [SettingsChanged(time=events[0].time, units=cellar_words().units), *events]
 
 
-def _write(out: Path, logs: Logs, outputs: Sequence[Output], scores: "Scores | None") -> None:
+def _write(out: Path, logs: Logs, outputs: Sequence[Output], scores: "Scores | None", options: "LogOptions") -> None:
     from fermtwin.services.report import report_data, report_page
 
     # Kafka keeps order only within a tank, and the sort is stable.
@@ -120,7 +121,8 @@ def _write(out: Path, logs: Logs, outputs: Sequence[Output], scores: "Scores | N
     for kind, name in FILES.items():
         with (out / f"{name}.jsonl").open("w", encoding="utf-8") as file:
             file.writelines(output.model_dump_json() + "\n" for output in ordered if output.type == kind)
-    page = report_page("fermtwin report", report_data(logs.batches, ordered, scores))
+    words = replace(cellar_words(), zone=ZoneInfo(options.time_zone))
+    page = report_page("fermtwin report", report_data(logs.batches, ordered, scores, words))
     (out / "report.html").write_text(page, encoding="utf-8")
     counts = Counter[str](output.type for output in ordered)
     summary = ", ".join(f"{name}: {counts[kind]:,}" for kind, name in FILES.items())

@@ -1,53 +1,38 @@
 """The `fermtwin batch` commands that let the twin move a tank's setpoint."""
 
-from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
 
 from fermtwin.services.cli import console
 from fermtwin.services.cli.batch import app as app
-from fermtwin.services.cli.entries import TankId, TempC, TempF, entry_for, temperature
+from fermtwin.services.cli.entries import Entry, TankId, TempC, TempF, entry_for, temperature
+from fermtwin.services.cli.options import cellar_words
 from fermtwin.twin import events
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.units import Units
 
 
 @app.command()
-def show(tank: TankId) -> None:
-    """Print a tank's batch, forecast, mode, standing alerts and latest advice."""
-    from fermtwin.services.settings import load_settings
+def show(tank: Annotated[str, typer.Argument(metavar="[TANK]", show_default=False)] = "") -> None:
+    """Print every running batch and when its tank comes free, or one tank's forecast, mode, alerts and advice."""
+    from fermtwin.control import Cellar
+    from fermtwin.services.cli.cellar_table import cellar_table, tank_lines
+    from fermtwin.services.stream.sights import Sight
 
     with entry_for(tank) as entry:
-        state, clock = entry.desk.tank(tank), entry.desk.clock(tank)
-    if clock is None or abs(clock - entry.time) > timedelta(minutes=1):
-        console.complain(f"the worker's clock is not running, so this is as of {clock or 'an unknown time'}")
-    console.out.print("\n".join(_lines(tank, state, entry.time, load_settings().units)), soft_wrap=True)
-
-
-def _lines(tank: str, state: dict[str, Any], now: datetime, say: Units) -> Iterator[str]:
-    batch, supervisor = state["batch"], state["supervisor"]
-    started, forecast, proposal = batch["started"], batch["forecast"], supervisor["advisor"]["proposal"]
-    days = (now - datetime.fromisoformat(started["time"])) / timedelta(days=1)
-    yield f"{tank}: batch {started['batch_id']}, day {days:.1f}, mode {supervisor['mode']}."
-    if forecast and forecast["plato"]:
-        then, later = (say.gravity(forecast["plato"]["median"][step]) for step in (0, -1))
-        finish = f"finish on day {forecast['finish_hours']['median'] / 24:.1f}"
-        if "stuck" in batch["book"]["standing"]:
-            finish = "no finish in sight"
-        yield f"Forecast of day {forecast['hours'] / 24:.1f}: {then}, {later} 12 h later, {finish}."
-    if steps := (started["recipe"] or {}).get("steps"):
-        number = min(len(supervisor["cursor"]["began_h"]), len(steps))
-        step, crash = steps[number - 1], " Its crash is approved." if supervisor["crash"] else ""
-        what = f"{step['kind'].replace('_', ' ')}, {say.temp(step['temp_c'])}"
-        yield f"Recipe step {number} of {len(steps)}: {what}.{crash}"
-    if supervisor["guard"]:
-        yield f"Commanding {say.temp(supervisor['guard']['setpoint_c'])}."
-    for kind, finding in batch["book"]["standing"].items():
-        yield f"{kind}{' (acknowledged)' * finding['acknowledged']}: {finding['message']} {finding['advice']}"
-    if proposal and datetime.fromisoformat(proposal["expires_at"]) > now:
-        yield proposal["reason"]
+        desk, words = entry.desk, cellar_words()
+        if tank:
+            desk.running(entry.tank_id)
+            cellar = Cellar.restore(desk.states(entry.tank_id))
+            clocks, shown = [cellar.now], "\n".join(tank_lines(cellar, entry.tank_id, entry.time, words))
+            console.out.print(shown, soft_wrap=True)
+        else:
+            sights = [Sight.stored(desk.checkpoints, number) for number in range(desk.writer.partitions)]
+            clocks = [sight.now for sight in sights]
+            console.out.print(cellar_table([one for sight in sights for one in sight.tanks], entry.time, words))
+    if any(clock is None or abs(clock - entry.time) > timedelta(minutes=1) for clock in clocks):
+        console.complain("the worker's clock is not running, so this may be out of date")
 
 
 @app.command()
@@ -67,14 +52,18 @@ def approve(
     """In mode approve: let the latest plan run, or a setpoint of your own."""
     setpoint_c = temperature(temp_c, temp_f)
     with entry_for(tank) as entry:
-        if setpoint_c is not None:
-            approved = {"plan": [{"hours": 0, "setpoint_c": setpoint_c}]}
-        elif proposal := entry.desk.tank(tank)["supervisor"]["advisor"]["proposal"]:
-            approved = {"plan": proposal["plan"], "proposal_id": proposal["id"]}
-            console.out.print(proposal["reason"], soft_wrap=True)
-        else:
-            raise InputError(f"{tank} has no proposal: give a temperature")
+        approved = {"plan": [{"hours": 0, "setpoint_c": setpoint_c}]} if setpoint_c is not None else _advice(entry)
         entry.send(entry.make(events.Approval, until=entry.time + timedelta(hours=hours), **approved))
+
+
+def _advice(entry: Entry) -> dict[str, Any]:
+    from fermtwin.control import Cellar
+
+    tank = Cellar.restore(entry.desk.states(entry.tank_id)).tank(entry.tank_id)
+    if not (proposal := tank and tank.supervisor.open_proposal):
+        raise InputError(f"{entry.tank_id} has no proposal: give a temperature")
+    console.out.print(proposal.reason, soft_wrap=True)
+    return {"plan": proposal.plan, "proposal_id": proposal.id}
 
 
 @app.command()

@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.table import Column, Table
@@ -15,6 +15,7 @@ from fermtwin.services.cli import console
 from fermtwin.services.cli.entries import At, TankId, entry_for
 from fermtwin.services.cli.options import ModelOut
 from fermtwin.services.spreadsheets import as_text
+from fermtwin.twin.analysis import Quantity
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Sample
 
@@ -26,7 +27,6 @@ app = typer.Typer(help="Calibrate near-infrared spectra, predict from them, and 
 File = Annotated[Path, typer.Argument(metavar="FILE", show_default=False)]
 Files = Annotated[list[Path], typer.Argument(metavar="FILE…", help="CSV, Excel, JCAMP-DX, SPC or OPUS.")]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="From `nir calibrate`.")]
-Measures = Literal["alcohol", "alcohol-g-l", "extract", "real-extract", "original-wort", "nitrogen"]
 
 
 @app.command()
@@ -34,7 +34,7 @@ def calibrate(
     file: File,
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The references. Text means classes.")],
     out: ModelOut,
-    measures: Annotated[Measures | None, typer.Option(help="What it is, if it is to correct a tank.")] = None,
+    measures: Annotated[Quantity | None, typer.Option(help="What it is, if it is to correct a tank.")] = None,
     thorough: Annotated[bool, typer.Option("--thorough", help="Also the networks, and both papers' tables.")] = False,
 ) -> None:
     """Find the best method for a table of spectra, and write the calibration with a report beside it."""
@@ -120,7 +120,7 @@ def log(
 
     fields = (SoftSensors(model) if model else SoftSensors.of(load_settings())).read(file)
     with entry_for(tank, at) as entry:
-        entry.desk.tank(tank)
+        entry.desk.running(entry.tank_id)
         entry.send(entry.make(Sample, **fields))
 
 

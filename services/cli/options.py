@@ -15,6 +15,7 @@ from fermtwin.twin.errors import InputError
 from fermtwin.twin.outputs import Rejected
 
 if TYPE_CHECKING:
+    from fermtwin.services.words import Words
     from fermtwin.twin.logs import LogOptions
     from fermtwin.twin.models import Models
 
@@ -30,6 +31,13 @@ ModelOut = Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="Wh
 Seed = Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")]
 
 
+def cellar_words() -> "Words":
+    from fermtwin.services.settings import load_settings
+    from fermtwin.services.words import Words
+
+    return Words.of(load_settings())
+
+
 def _panel(*names: str, **more: Any) -> Any:
     return typer.Option(*names, rich_help_panel="Where a file cannot tell", **more)
 
@@ -38,7 +46,7 @@ def _log_options(
     column: Annotated[list[str] | None, _panel(metavar="FIELD=HEADER", help="Such as plato='Wort gravity'.")] = None,
     gravity_unit: Annotated[str | None, _panel(metavar="sg|plato|brix")] = None,
     temp_unit: Annotated[str | None, _panel(metavar="c|f")] = None,
-    time_zone: Annotated[str, _panel(help="Of times with no offset, such as Europe/Berlin.")] = "UTC",
+    time_zone: Annotated[str | None, _panel(help="Of times with no offset, if not the cellar's own.")] = None,
     day_first: Annotated[bool | None, _panel("--day-first/--month-first", help="The order in 03/04/2025.")] = None,
 ) -> "LogOptions":
     from fermtwin.twin.logs import LogOptions
@@ -47,7 +55,8 @@ def _log_options(
         raise InputError("--column takes FIELD=HEADER, such as plato='Wort gravity'")
     columns = {name.strip(): header for name, header in (pair.split("=", 1) for pair in column or ())}
     gravity = _one_of("--gravity-unit", gravity_unit, "sg", "plato", "brix")
-    return LogOptions(columns, gravity, _one_of("--temp-unit", temp_unit, "c", "f"), time_zone, day_first)
+    temp = _one_of("--temp-unit", temp_unit, "c", "f")
+    return LogOptions(columns, gravity, temp, time_zone or cellar_words().zone.key, day_first)
 
 
 def _one_of(option: str, value: str | None, *choices: str) -> Any:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fermtwin.services.cli import console
-from fermtwin.services.cli.options import ModelFile, chosen_models, read_logs, with_log_options
+from fermtwin.services.cli.options import ModelFile, cellar_words, chosen_models, read_logs, with_log_options
 from fermtwin.services.playback import tank_events
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Tick
@@ -40,7 +40,6 @@ def what_if(
     if len(logs) != 1:
         raise InputError(f"{file.name} holds {len(logs)} such batches: name one with --batch")
     from fermtwin.control import Cellar
-    from fermtwin.services.settings import load_settings
 
     cellar, (*events, end) = Cellar(chosen_models(model)), tank_events(logs)
     outputs = cellar.process([*events, Tick(time=end.time + timedelta(seconds=1))])
@@ -49,7 +48,7 @@ def what_if(
     }
     latest = next(output for output in reversed(outputs) if isinstance(output, Forecast))
     title = Text(f"{latest.batch_id} at hour {latest.hours:g}, with 90 % ranges")
-    table, say = Table("Setpoint", "Gravity in 12 h", "Finish, day", title=title), load_settings().units
+    table, say = Table("Setpoint", "Gravity in 12 h", "Finish, day", title=title), cellar_words().units
     for name, forecast in {"as it is": latest, **rows}.items():
         ahead = forecast.plato
         assert ahead

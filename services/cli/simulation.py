@@ -25,6 +25,7 @@ def demo(
     from fermtwin.services.settings import load_settings
     from fermtwin.services.site import serving
     from fermtwin.services.stream.embedded import Session, drive, embedded_kafka, embedded_worker
+    from fermtwin.services.words import Words
     from fermtwin.twin.outputs import Alert, Output
 
     settings = load_settings()
@@ -35,8 +36,8 @@ def demo(
 
             def update(outputs: list[Output]) -> None:
                 for alert in sorted((one for one in outputs if isinstance(one, Alert)), key=lambda alert: alert.time):
-                    console.print_alert(alert)
-                live.update(cellar_table(show), refresh=True)
+                    console.print_alert(alert, settings.time_zone)
+                live.update(cellar_table(session.tanks(), show.cellar.now, Words.of(settings)), refresh=True)
 
             show.play(session, update)
         console.out.print("\nThe simulation is over." + ("" if exit_when_done else " The page stays up until Ctrl-C."))

@@ -48,7 +48,7 @@ def tilt(body: Any, device: Device) -> Iterator[Raw]:
 
 def tiltbridge(body: Any, device: Device) -> Iterator[Raw]:
     """All Tilts at once from its local target, or one from its custom target."""
-    for one in map(_object, _object(body["tilts"]).values() if "tilts" in _object(body) else [body]):
+    for one in map(_object, _object(body["tilts"] or {}).values() if "tilts" in _object(body) else [body]):
         colour, values = (
             _text(one.get("color", one.get("name"))),
             {"gravity": one.get("gravity"), "temp": one.get("temp")},
@@ -77,6 +77,7 @@ def rapt(body: Any, device: Device) -> Iterator[Raw]:
 def brewfather(body: Any, device: Device) -> Iterator[Raw]:
     name = _text(_object(body).get("name"))
     values = {key: body.get(key) for key in ("gravity", "temp", "ph", "pressure")}
+    values["setpoint"] = body.get("temp_target")
     units = body.get("gravity_unit") or "G", body.get("temp_unit") or "C", body.get("pressure_unit") or "psi"
     yield Raw(values, name, f"{device.name} {name}".strip(), *units)
 

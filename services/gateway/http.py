@@ -1,25 +1,33 @@
 """The gateway's HTTP side. A device's token says which format it speaks, whichever of these paths it uses."""
 
 import asyncio
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import parse_qsl
 
 from aiohttp import web
 
 from fermtwin.services.gateway.formats import FORMATS, NotAMeasurement
-from fermtwin.services.gateway.intake import MAX_BODY_BYTES, Intake, TooOften, parse_json
-from fermtwin.services.registry import token_hash
+from fermtwin.services.gateway.intake import MAX_BODY_BYTES, Decoded, Intake, TooOften, parse_json, readings_in
+from fermtwin.services.nir.sensors import SoftSensors
+from fermtwin.services.registry import Device, token_hash
 from fermtwin.services.stream.connection import KafkaTrouble
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.events import Sample
+from fermtwin.twin.outputs import output_id
 
 PATHS = ("/in", "/in/{token}", "/stream", "/stream/{token}", "/api/v1/{token}/telemetry")
 MAX_SHOWN = 10_000
 _WORDS = {200: "success", 401: "unauthorized", 429: "rate-limit"}  # Brewer's Friend's
 
 
-def gateway_routes(intake: Intake) -> list[web.RouteDef]:
+def gateway_routes(intake: Intake, sensors: SoftSensors) -> list[web.RouteDef]:
     threads = ThreadPoolExecutor(16, "gateway")  # its own, so that a slow page keeps no device waiting
 
     async def post(request: web.Request) -> web.Response:
@@ -28,7 +36,8 @@ def gateway_routes(intake: Intake) -> list[web.RouteDef]:
         except web.HTTPRequestEntityTooLarge:
             data = None
         try:
-            status, detail = await asyncio.get_running_loop().run_in_executor(threads, _answer, intake, request, data)
+            answer = partial(_answer, intake, sensors, request, data)
+            status, detail = await asyncio.get_running_loop().run_in_executor(threads, answer)
         except KafkaTrouble as error:
             status, detail = 503, str(error)
         # The Tilt app shows `result`. Brewer's Friend's clients read the other two.
@@ -38,7 +47,7 @@ def gateway_routes(intake: Intake) -> list[web.RouteDef]:
     return [web.route(method, path, post) for path in PATHS for method in ("GET", "POST")]
 
 
-def _answer(intake: Intake, request: web.Request, data: bytes | None) -> tuple[int, str]:
+def _answer(intake: Intake, sensors: SoftSensors, request: web.Request, data: bytes | None) -> tuple[int, str]:
     by_token = intake.link.registry.by_token
     found = ((token, by_token.get(token_hash(token))) for token in _tokens(request, data or b"") if token)
     token, device = next((pair for pair in found if pair[1]), ("", None))
@@ -50,18 +59,28 @@ def _answer(intake: Intake, request: web.Request, data: bytes | None) -> tuple[i
         return 413, reason
     text = request.query_string if request.method == "GET" else data.decode(errors="replace")
 
-    def body() -> Any:
-        if FORMATS[device.format].carrier == "file":
-            return request.query.get("name", ".csv"), data
+    def decode(device: Device, arrived: datetime) -> Decoded:
+        if (carrier := FORMATS[device.format].carrier) == "file":
+            return [_sample(sensors, request.query.get("name", ".csv"), data, device, arrived)], []
         if request.method == "GET":
-            return {key: value for key, value in request.query.items() if value != token and key != "token"}
-        return dict(parse_qsl(text)) if FORMATS[device.format].carrier == "form" else parse_json(data)
+            body: Any = {key: value for key, value in request.query.items() if value != token and key != "token"}
+        else:
+            body = dict(parse_qsl(text)) if carrier == "form" else parse_json(data)
+        return readings_in(body, device, arrived)
 
     try:
-        readings = intake.take(device, body, text[:MAX_SHOWN].replace(token, "…"))
+        readings = intake.take(device, decode, text[:MAX_SHOWN].replace(token, "…"))
     except InputError as error:
         return {TooOften: 429, NotAMeasurement: 403}.get(type(error), 400), str(error)
     return 200, f"{len(readings)} saved"
+
+
+def _sample(sensors: SoftSensors, name: str, spectrum: bytes, device: Device, arrived: datetime) -> Sample:
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "spectrum" + "".join(re.findall(r"\.\w{1,8}$", name)))).write_bytes(spectrum)
+        fields = sensors.read(path)
+    [tank_id, *_] = device.tanks.values()
+    return Sample(tank_id=tank_id, time=arrived, by=device.name, event_id=output_id(spectrum), **fields)
 
 
 def _tokens(request: web.Request, data: bytes) -> list[str | None]:

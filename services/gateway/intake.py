@@ -1,14 +1,11 @@
 """What HTTP and MQTT share: decode a message, store its readings, and tell the operator of what was refused."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
 
@@ -17,7 +14,6 @@ from pydantic_core import from_json
 
 from fermtwin.services.gateway.conversion import to_reading
 from fermtwin.services.gateway.formats import FORMATS
-from fermtwin.services.nir.sensors import SoftSensors
 from fermtwin.services.registry import Device
 from fermtwin.services.stream.connection import KafkaTrouble
 from fermtwin.services.stream.link import Link
@@ -30,6 +26,8 @@ from fermtwin.twin.outputs import Rejected, output_id
 MAX_BODY_BYTES, MAX_READINGS = 262_144, 2_000
 MESSAGES_PER_MINUTE = 120  # of one device, for each of its tanks
 COMPLAINTS_PER_MINUTE = 10  # about one device, or about all strangers together
+
+Decoded = tuple[Sequence[Reading | Sample], list[str]]  # with what was left out
 
 
 class TooOften(InputError):
@@ -57,7 +55,7 @@ def parse_json(data: bytes) -> Any:
         raise InputError(f"the body is not JSON: {error}") from None
 
 
-def readings_in(body: Any, device: Device, arrived: datetime) -> tuple[list[Reading], list[str]]:
+def readings_in(body: Any, device: Device, arrived: datetime) -> Decoded:
     raws = list(islice(FORMATS[device.format].decode(body, device), MAX_READINGS + 1))
     if len(raws) > MAX_READINGS:
         raise InputError(f"a message may hold {MAX_READINGS:,} readings")
@@ -75,18 +73,18 @@ def readings_in(body: Any, device: Device, arrived: datetime) -> tuple[list[Read
 
 
 class Intake:
-    def __init__(self, link: Link, now: Callable[[], datetime], metrics: Metrics, sensors: SoftSensors) -> None:
-        self._sensors = sensors
+    def __init__(self, link: Link, now: Callable[[], datetime], metrics: Metrics) -> None:
         self.link, self._now, self._metrics, self._allowance = link, now, metrics, Allowance()
 
-    def take(self, device: Device, body: Callable[[], Any], shown: str) -> Sequence[Reading | Sample]:
+    def take(
+        self, device: Device, decode: Callable[[Device, datetime], Decoded], shown: str
+    ) -> Sequence[Reading | Sample]:
         """Returns once Kafka has the readings. `shown` is the message for the operator, without its token."""
         try:
             by_http = device.token_hash is not None  # a broker's queue comes all at once, and cannot be refused
             if by_http and not self._allowance.take(device.name, MESSAGES_PER_MINUTE * len(device.tanks)):
                 raise TooOften(f"more than {MESSAGES_PER_MINUTE} messages a minute")
-            decode = self._samples_in if FORMATS[device.format].carrier == "file" else readings_in
-            readings, problems = decode(body(), device, self._now())
+            readings, problems = decode(device, self._now())
             if problems and not readings:
                 raise InputError("; ".join(problems))
         except InputError as error:
@@ -97,15 +95,6 @@ class Intake:
         self._metrics.posts.labels("ok").inc()
         self._complain(device, problems, shown)
         return readings
-
-    def _samples_in(self, file: tuple[str, bytes], device: Device, arrived: datetime) -> tuple[list[Sample], list[str]]:
-        name, data = file
-        with TemporaryDirectory() as folder:
-            (path := Path(folder, "spectrum" + "".join(re.findall(r"\.\w{1,8}$", name)))).write_bytes(data)
-            fields = self._sensors.read(path)
-        [tank_id, *_] = device.tanks.values()
-        about = {"tank_id": tank_id, "time": arrived, "by": device.name, "event_id": output_id(data)}
-        return [Sample.model_validate(about | fields)], []
 
     def refuse(self, device: Device | None, reason: str, shown: str) -> None:
         self._metrics.posts.labels("failed").inc()

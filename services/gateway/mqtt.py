@@ -7,10 +7,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from fermtwin.services.gateway.intake import MAX_BODY_BYTES, Intake, parse_json
+from fermtwin.services.gateway.intake import MAX_BODY_BYTES, Intake, parse_json, readings_in
 from fermtwin.services.mqtt import subscribed
 from fermtwin.services.settings import Settings
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.outputs import output_id
 
 THINGSBOARD = "v1/gateway/telemetry"
 TILT_COLOURS = ("Red", "Green", "Black", "Purple", "Orange", "Blue", "Yellow", "Pink")
@@ -27,7 +28,9 @@ class MqttGateway:
 
     def run(self) -> Iterator[float]:
         """A duty."""
-        with subscribed(self._settings, TOPICS, lasting="fermtwin-gateway") as mqtt:
+        with self._intake.link.writer() as writer:  # under one name, two installations would take turns at the messages
+            client_id = f"fermtwin{output_id(writer.cluster_id)[:12]}"
+        with subscribed(self._settings, TOPICS, lasting=client_id) as mqtt:
             while True:
                 for message in mqtt.poll(0.2):
                     if not message.retain:  # which may be of any age
@@ -64,4 +67,4 @@ class MqttGateway:
             self._intake.refuse(None, f"MQTT: no such device is registered under the name {name!r:.70}", shown)
             return
         with suppress(InputError):  # the operator has been told
-            self._intake.take(device, body, shown)
+            self._intake.take(device, lambda *about: readings_in(body(), *about), shown)

@@ -7,16 +7,20 @@ from typing import Any
 from urllib.parse import urlencode
 
 from fermtwin.control.status import BatchStatus, Level
+from fermtwin.services import bookings
 from fermtwin.services.page.forms import Form, Reply
-from fermtwin.services.page.words import number
 from fermtwin.services.settings import Settings
+from fermtwin.services.stream.desk import spelt
+from fermtwin.services.words import number
 from fermtwin.twin import events
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.ranges import RANGES
+from fermtwin.twin.ranges import LAB_RANGES, RANGES
 from fermtwin.twin.recipe_file import SHIPPED, load_recipe
 from fermtwin.twin.references import load_references
 
 SLIP_PLATO, FASTEST_PLATO_PER_DAY, SLIP_C, FREEZES_C = 2.0, 8.0, 8.0, -3.0
+_TESTS = {"ph": "pH", "sugar_g_l": "Residual sugar", "nitrogen_mg_l": "Nitrogen"}
+_LIMITS = RANGES | LAB_RANGES
 
 
 def recipes_of(settings: Settings) -> dict[str, Path]:
@@ -25,23 +29,29 @@ def recipes_of(settings: Settings) -> dict[str, Path]:
 
 
 def start(form: Form) -> Reply:
-    tank_id, words, settings = form.office.spelt(form["tank"]), form.words, form.office.settings
-    tank = form.office.alone(tank_id).tank(tank_id)
-    running = tank.batch.started if tank and tank.batch and form["adopt"] else None
-    if tank and tank.batch and tank.announced and not (running and running.batch_id == form["batch"]):
-        raise InputError(f"Batch {tank.batch.started.batch_id} is still in {tank_id}. End it first")
+    tank_id, words, settings = spelt(form["tank"], form.office.tank_ids()), form.words, form.office.settings
     if form["recipe"] and form["recipe"] not in recipes_of(settings):
         raise InputError("That recipe is no longer there")
     facts: dict[str, Any] = {name: form[name] or None for name in ("product", "brand", "style")}
     facts |= {"og_plato": words.to_plato(form["gravity"]), "volume_l": words.to_litres(form["volume"])}
     facts["recipe"] = load_recipe(str(recipes_of(settings)[form["recipe"]])) if form["recipe"] else None
     facts["reference"] = load_references(settings.references).of(form["brand"]) if settings.references else None
-    if running:  # what is left empty stays as it is
-        facts = {name: value for name, value in running if name not in ("tank_id", "batch_id", "event_id", "by")} | {
-            name: value for name, value in (facts | {"time": form.time()}).items() if value is not None
-        }
-    form.send(form.make(events.BatchStarted, tank_id=tank_id, batch_id=form["batch"], **facts), "")
-    return Reply("Started.", go=f"/tank?{urlencode({'id': tank_id})}")
+    with form.office.desk() as desk:
+        stated, adopt = facts | {"time": form.time()}, bool(form["adopt"])
+        desk.send([bookings.start(desk, form.make, tank_id, form["batch"], stated, adopt)])
+    return Reply("Started.", go=_page_of(tank_id))
+
+
+def transfer(form: Form) -> Reply:
+    _check_batch(form)
+    to_tank_id, volume_l = spelt(form["to"], form.office.tank_ids()), form.words.to_litres(form["volume"])
+    with form.office.desk() as desk:
+        desk.send(bookings.transfer(desk, form.make, form["tank"], to_tank_id, volume_l))
+    return Reply("Moved.", go=_page_of(to_tank_id))
+
+
+def _page_of(tank_id: str) -> str:
+    return f"/tank?{urlencode({'id': tank_id})}"
 
 
 def end(form: Form) -> Reply:
@@ -51,15 +61,15 @@ def end(form: Form) -> Reply:
 
 def measured(form: Form, batch: BatchStatus, suffix: str = "") -> dict[str, Any]:
     """A sample's fields, or none if all were left empty."""
-    if (ph := number(form[f"ph{suffix}"], "pH", thousands=False)) is not None and not RANGES["ph"][0] <= ph <= RANGES[
-        "ph"
-    ][1]:
-        raise InputError(f"pH: no ferment has {ph:g}")
+    tested = {name: number(form[name + suffix], label, thousands=False) for name, label in _TESTS.items()}
+    for name, value in tested.items():
+        if value is not None and not _LIMITS[name][0] <= value <= _LIMITS[name][1]:
+            raise InputError(f"{_TESTS[name]}: no ferment has {value:g}")
     plato, temp_c = form.words.to_plato(form[f"gravity{suffix}"]), form.words.to_celsius(form[f"temp{suffix}"])
     if not form["sure"]:
         _question(plato, temp_c, batch.levels, form)
     passed = {"passed": True, "failed": False}.get(form[f"diacetyl{suffix}"])
-    fields = {"plato": plato, "temp_c": temp_c, "ph": ph, "diacetyl_passed": passed}
+    fields = {"plato": plato, "temp_c": temp_c, "diacetyl_passed": passed, **tested}
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -93,6 +103,12 @@ def add(form: Form) -> Reply:
     _check_batch(form)
     amounts = {"extract_kg": form.words.to_kg(form["sugar"]), "volume_l": form.words.to_litres(form["volume"])}
     return form.send(form.make(events.Addition, kind=form["kind"], **amounts), "The addition is saved.")
+
+
+def fill(form: Form) -> Reply:
+    _check_batch(form)
+    wort = {"volume_l": form.words.to_litres(form["volume"]), "og_plato": form.words.to_plato(form["gravity"])}
+    return form.send(form.make(events.Fill, **wort), "The top-up is saved.")
 
 
 def acknowledge(form: Form) -> Reply:
@@ -159,5 +175,5 @@ def _check_batch(form: Form) -> BatchStatus:
 
 ACTIONS: dict[str, Callable[[Form], Reply]] = {
     action.__name__: action
-    for action in (start, end, sample, add, acknowledge, strike, mode, approve, decline, crash, accept)
+    for action in (start, transfer, end, sample, add, fill, acknowledge, strike, mode, approve, decline, crash, accept)
 }

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from fermtwin.control.tank import Tank
-from fermtwin.services.page.telling import told
-from fermtwin.services.page.words import Words
+from fermtwin.services.telling import told
+from fermtwin.services.words import Words
 from fermtwin.twin.batch_twin import BatchTwin
-from fermtwin.twin.grid import PH, PLATO, SETPOINT, SLOT_H, TEMP
+from fermtwin.twin.grid import CHANNELS, PH, PLATO, SETPOINT, SLOT_H, TEMP
 from fermtwin.twin.history import SAMPLES
 from fermtwin.twin.outputs import Alert, Fan, Forecast, Proposal
+from fermtwin.twin.progress import Progress
 
 INK, FORECAST, BAND, PLAN, TRIAL, GREY = "#22272b", "#1769aa", "#1c8a4a", "#7b4bb7", "#d9660b", "#8a959c"
 _TONES = {"critical": "#b3261e", "warning": "#d99100", "info": GREY}
@@ -75,9 +76,9 @@ def figure(
     now_h, forecast = max(batch.hours_at(now), 0), batch.forecast
     if band := batch.started.reference:
         gravity.fan("Usual for the brand", band.hours, band, BAND, tint="20")
-    for panel, channel, name in ((gravity, PLATO, "plato"), (temp, TEMP, "temp_c"), (ph, PH, "ph")):
-        _measured(panel, batch, channel, name, words)
-    _measured(temp, batch, SETPOINT, "setpoint_c", words)
+    progress = batch.progress()
+    for panel, channel in ((gravity, PLATO), (temp, TEMP), (ph, PH), (temp, SETPOINT)):
+        _measured(panel, batch, progress, channel, words)
     for name, one, colour in (("Forecast", forecast, FORECAST), ("What if", trial, TRIAL)):
         if one and one.plato:
             gravity.fan(name, *_ahead(one, one.plato, one.outlook), colour)
@@ -92,10 +93,9 @@ def figure(
     )
 
 
-def _measured(panel: _Panel, batch: BatchTwin, channel: int, name: str, words: Words) -> None:
+def _measured(panel: _Panel, batch: BatchTwin, progress: Progress, channel: int, words: Words) -> None:
     """The half hours that the twin works from. Each carries its span, for striking it."""
-    progress = batch.progress()
-    rows = np.flatnonzero(np.isfinite(progress.grid[:, channel]))
+    name, rows = CHANNELS[channel], np.flatnonzero(np.isfinite(progress.grid[:, channel]))
     ends_h = progress.hours - SLOT_H * (len(progress.grid) - 1 - rows)
     hours, values = np.minimum(ends_h - SLOT_H / 2, batch.history.last_h(name) or 0), progress.grid[rows, channel]
     if channel == SETPOINT:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from fermtwin.control.diary import Stay
 from fermtwin.services.page.office import Office
-from fermtwin.services.page.telling import told
-from fermtwin.services.page.words import Words
 from fermtwin.services.spreadsheets import as_text
+from fermtwin.services.telling import told
+from fermtwin.services.words import Words
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Reading, ReadingStruck, Sample, TankInput
 from fermtwin.twin.ranges import RANGES

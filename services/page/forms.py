@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from fermtwin.services.page.office import Office
-from fermtwin.services.page.words import Words
+from fermtwin.services.words import Words
 from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.events import Action
 from fermtwin.twin.outputs import output_id
@@ -17,6 +17,7 @@ from fermtwin.twin.outputs import output_id
 Event = TypeVar("Event", bound=Action)
 _LABELS = {
     "tank_id": "Tank",
+    "to_tank_id": "To tank",
     "batch_id": "Batch",
     "og_plato": "Original gravity",
     "volume_l": "Volume",

@@ -1,6 +1,5 @@
 """The cellar at a glance, and the morning round."""
 
-import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
@@ -10,17 +9,13 @@ from fermtwin.control.status import TankStatus
 from fermtwin.services.page.actions import measured, recipes_of
 from fermtwin.services.page.forms import Form, Reply
 from fermtwin.services.page.office import Office
+from fermtwin.services.telling import by_name
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Sample
 
 EMPTY_SHOWN_FOR = timedelta(days=60)
 CLOCK_STOPPED_AFTER = timedelta(minutes=2)
 _GRAVITY = {"critical": 0, "warning": 1, "info": 2}
-
-
-def by_name(name: str) -> list[tuple[int, str]]:
-    """FV2 comes before FV10."""
-    return [(int(part), "") if part.isdecimal() else (-1, part.casefold()) for part in re.split(r"(\d+)", name)]
 
 
 def gravest_first(notices: list[Notice]) -> list[Notice]:
@@ -77,7 +72,7 @@ def save_round(form: Form) -> Reply:
             if tank_id in batches and batches[tank_id].batch_id == form[f"batch{suffix}"]:
                 fields = measured(form, batches[tank_id], suffix)
                 samples += [form.make(Sample, tank_id=tank_id, **fields)] if fields else []
-            elif any(form[name + suffix] for name in ("gravity", "temp", "ph", "diacetyl")):
+            elif any(form[name + suffix] for name in ("gravity", "temp", "ph", "diacetyl", "sugar_g_l")):
                 raise InputError("that batch is no longer in this tank")
         except InputError as error:
             problems.append(f"{tank_id}: {error}")

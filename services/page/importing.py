@@ -2,9 +2,10 @@
 
 import shutil
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,10 +13,12 @@ from typing import Any
 from aiohttp.web import FileField
 
 from fermtwin.services.page.forms import Form, Reply
+from fermtwin.services.stream.desk import spelt
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import BatchStarted, Reading, ReadingStruck, TankInput
+from fermtwin.twin.events import BatchStarted, Reading, ReadingStruck, Sample, TankInput
 from fermtwin.twin.logs import LogOptions, read_log
+from fermtwin.twin.ranges import LAB_RANGES
 from fermtwin.twin.references import load_references
 
 SAME = 0.045  # what rounding and a change of unit can do to a value
@@ -27,7 +30,8 @@ def import_log(form: Form) -> Reply:
     """Each tank's latest batch or, for a tank that the form names, the file's."""
     batches, lines = _read(form)
     named = [log for log in batches if log.started.tank_id != log.started.batch_id]
-    latest = {form.office.spelt(tank_id): log for tank_id, log in {one.started.tank_id: one for one in named}.items()}
+    tank_ids = form.office.tank_ids()
+    latest = {spelt(log.started.tank_id, tank_ids): log for log in named}
     if not (here := form["tank"]) and not latest:
         raise InputError("This log names no tanks. Import it from its own tank's page")
     if here and here not in latest and (latest or len(batches) > 1):
@@ -39,15 +43,19 @@ def import_log(form: Form) -> Reply:
         try:
             fresh = _new_events(form, tank_id, log)
             events += fresh
-            known += len(log.readings) - sum(isinstance(event, Reading) for event in fresh)
+            known += len({row.time for row in log.measurements}) - _rows(fresh)
         except InputError as error:
             lines.append(f"{tank_id}: {error}")
     with form.office.desk() as desk:
         refused = [pair for pair in desk.submit(events) if pair[0].type != "reading_struck"]  # already, by a person
     lines += [f"{event.tank_id}, {form.words.moment(event.time)}: {reason}" for event, reason in refused]
-    added = sum(isinstance(event, Reading) for event in events) - sum(event.type == "reading" for event, _ in refused)
+    added = _rows(events) - _rows(event for event, _ in refused)
     more = [f"and {len(lines) - 20:,} more"] * (len(lines) > 20)
     return Reply(f"New rows: {added:,}. Already there, or from before the pitch: {known:,}.", lines[:20] + more)
+
+
+def _rows(events: Iterable[TankInput]) -> int:
+    return len({(event.tank_id, event.time) for event in events if isinstance(event, Reading | Sample)})
 
 
 def _read(form: Form) -> tuple[list[BatchLog], list[str]]:
@@ -71,7 +79,7 @@ def _read(form: Form) -> tuple[list[BatchLog], list[str]]:
 
 
 def _new_events(form: Form, tank_id: str, log: BatchLog) -> list[TankInput]:
-    tank, started, last = form.office.alone(tank_id).tank(tank_id), log.started, log.readings[-1].time
+    tank, started, last = form.office.alone(tank_id).tank(tank_id), log.started, log.last_time
     running = tank.batch.started if tank and tank.batch else None
     if running is None and (form.now - last > STILL_RUNNING or (tank and tank.ended and tank.ended.time >= last)):
         raise InputError(f"left out, since batch {started.batch_id} was last measured on {last:%Y-%m-%d}")
@@ -85,19 +93,24 @@ def _new_events(form: Form, tank_id: str, log: BatchLog) -> list[TankInput]:
         events.append(running := form.make(BatchStarted, tank_id=tank_id, **facts))
     seen = defaultdict(list)
     for event in form.office.inputs(tank_id, running.time.replace(microsecond=0)):
-        for name, value in event.measured().items():
-            seen[event.time.replace(microsecond=0), name].append((value, event))
-    for row in (row for row in log.readings if row.time >= running.time):
-        values = row.measured()
-        earlier = {name: seen.get((row.time.replace(microsecond=0), name), []) for name in values}
-        new = {
-            name: value for name, value in values.items() if all(abs(value - old) > SAME for old, _ in earlier[name])
-        }
-        if wrong := [event.time for name in new for _, event in earlier[name]]:  # it has been corrected since
+        for name, value in _values(event).items():
+            seen[event.time.replace(microsecond=0), name].append((value, event.time))
+    rows = defaultdict[datetime, list[Reading | Sample]](list)  # each a reading, a lab result, or both
+    for part in log.measurements:
+        if part.time >= running.time:
+            rows[part.time].append(part)
+    for time, parts in sorted(rows.items()):
+        values = {name: value for part in parts for name, value in _values(part).items()}
+        earlier = {name: seen.get((time.replace(microsecond=0), name), []) for name in values}
+        new = {name for name, value in values.items() if all(abs(value - old) > SAME for old, _ in earlier[name])}
+        if wrong := [at for name in new for _, at in earlier[name]]:  # it has been corrected since
             events.append(form.make(ReadingStruck, tank_id=tank_id, reading_time=min(wrong), until=max(wrong)))
-            new = values
-        if new:
-            events.append(
-                Reading.model_validate({"tank_id": tank_id, "time": row.time, "sensor_id": row.sensor_id, **new})
-            )
+            new = set(values)
+        for part in parts:
+            if fields := {name: value for name, value in _values(part).items() if name in new}:
+                events.append(type(part).model_validate({"tank_id": tank_id, "time": time, **fields}))
     return events
+
+
+def _values(event: TankInput) -> dict[str, float]:
+    return event.measured() | {name: value for name, value in event if name in LAB_RANGES and value is not None}

@@ -4,27 +4,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from fermtwin.control.cellar import TANK_PREFIX, Cellar
+from fermtwin.control.cellar import Cellar
 from fermtwin.control.clock import TOLERANCE
-from fermtwin.services.notifier import Channel
-from fermtwin.services.page.words import Words
+from fermtwin.services.channels import Channel
 from fermtwin.services.settings import Settings
-from fermtwin.services.stream.desk import Desk
+from fermtwin.services.stream.desk import Desk, known_tanks
 from fermtwin.services.stream.link import Link, rejections_in
 from fermtwin.services.stream.log import opened_log
 from fermtwin.services.stream.sights import Sight
 from fermtwin.services.stream.topics import INPUTS, OUTPUTS, partition_of
 from fermtwin.services.stream.worker import Worker
+from fermtwin.services.words import Words
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Reading, TankInput, parse_input, to_json
 from fermtwin.twin.outputs import MAX_RAW_LENGTH, Rejected
+from fermtwin.twin.stored import TANK_PREFIX
 
 
 class Office:
     def __init__(self, worker: Worker, link: Link, settings: Settings, channels: list[Channel]) -> None:
         self.worker, self.link, self.settings, self.channels = worker, link, settings, channels
         self.checkpoints = worker.post.checkpoints
-        self.words = Words(settings.units, settings.volume_unit, settings.time_zone)
+        self.words = Words.of(settings)
 
     def now(self) -> datetime:
         """The wall clock, unless the stream brings its own."""
@@ -36,13 +37,8 @@ class Office:
 
     def tank_ids(self) -> list[str]:
         """Of every tank that has had a batch, or has a device."""
-        known = {tank.tank_id for sight in self.sights() for tank in sight.tanks if tank.batch or tank.emptied}
-        return sorted(known.union(*(device.tanks.values() for device in self.link.registry.devices.values())))
-
-    def spelt(self, name: str) -> str:
-        """So that fv1 does not become a second tank beside FV1."""
-        name, known = " ".join(name.split()), self.tank_ids()
-        return name if name in known else next((one for one in known if one.casefold() == name.casefold()), name)
+        wired = (device.tanks.values() for device in self.link.registry.devices.values())
+        return sorted(set(known_tanks(self.checkpoints, self.link.partitions)).union(*wired))
 
     def alone(self, tank_id: str) -> Cellar:
         """A copy of one tank, if there is such a tank."""
@@ -53,7 +49,8 @@ class Office:
         """In the log's order, each once, and without the actions that the twin refused."""
         home, key, events = partition_of(tank_id, self.link.partitions), tank_id.encode(), dict[str, TankInput]()
         # What arrived earlier cannot be dated later, unless the stream has a clock of its own.
-        arrived = since - TOLERANCE if self.worker.post.own_clock else None
+        # The embedded broker cannot look up a time.
+        arrived = since - TOLERANCE if self.worker.post.own_clock and not self.worker.kafka.embedded else None
         with opened_log(self.worker.kafka) as log:
             refused = {one.raw for one in rejections_in(log.keyed(OUTPUTS["rejected"], home, key, arrived))}
             for value in log.keyed(INPUTS, home, key, arrived):

@@ -22,8 +22,8 @@ from fermtwin.services.page.actions import ACTIONS
 from fermtwin.services.page.forms import Form, Reply
 from fermtwin.services.page.office import Office
 from fermtwin.services.page.tank import NoSuchTank, tank_view
-from fermtwin.services.page.telling import MODES
 from fermtwin.services.stream.desk import NotYetTaken
+from fermtwin.services.telling import MODES, when_told
 from fermtwin.twin.alerts.names import headline
 from fermtwin.twin.errors import FermtwinError, InputError
 
@@ -61,6 +61,7 @@ _TEMPLATES.globals |= {
     "headline": headline,
     "gravest_first": glance.gravest_first,
     "MODES": MODES,
+    "when_told": when_told,
     "timedelta": timedelta,
 }
 

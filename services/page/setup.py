@@ -9,16 +9,19 @@ from pydantic import ValidationError
 
 from fermtwin.services.gateway.formats import FORMATS, THINGSBOARD_KEYS
 from fermtwin.services.page.forms import Form, Reply, in_plain_words
-from fermtwin.services.page.glance import by_name
 from fermtwin.services.page.office import Office
 from fermtwin.services.registry import ANY_SENDER, Device, token_hash
+from fermtwin.services.stream.desk import spelt
+from fermtwin.services.telling import by_name
 from fermtwin.twin.errors import FermtwinError, InputError
 
 SHOWN_REFUSALS, MAX_DEVICES = 20, 20_000
-RAPT_TEMPLATE = (
-    '{"device_id": "@device_id", "device_name": "@device_name", "temperature": "@temperature", '
-    '"gravity": "@gravity", "created_date": "@created_date"}'
-)
+# With no date, whose form and zone RAPT does not document: a webhook comes at once.
+_RAPT = '{"device_id": "@device_id", "device_name": "@device_name", "temperature": "@temperature", '
+RAPT_TEMPLATES = [
+    f'For a Pill: {_RAPT}"gravity": "@gravity"}}',
+    f'For a controller: {_RAPT}"target_temperature": "@target_temperature"}}',
+]
 _TOPICS = {
     "ispindel-mqtt": "ispindel/{}/…",
     "tiltbridge-mqtt": "{}/tilt_…",
@@ -62,7 +65,7 @@ def add_device(form: Form) -> Reply:
         broker = "Have it publish to" if form.office.settings.mqtt else "Set FERMTWIN_MQTT, and have it publish to"
         return Reply(f"Added. {broker} {_TOPICS[form['format']].format(name)}")
     path = f"/api/v1/{token}/telemetry" if form["format"] == "thingsboard" else f"/in/{token}"
-    lines = [form["origin"] + path, *([RAPT_TEMPLATE] if form["format"] == "rapt" else [])]
+    lines = [form["origin"] + path, *(RAPT_TEMPLATES if form["format"] == "rapt" else [])]
     return Reply("Added. Give it this address now, since it is shown only once:", lines)
 
 
@@ -103,7 +106,7 @@ def _placing(form: Form, format: str) -> dict[str, str]:
         raise InputError("Say which tank it is in")
     if FORMATS[format].by_colour and not form["sender"]:
         raise InputError("Say which colour of Tilt is in that tank")
-    return {form["sender"].casefold()[:60] or ANY_SENDER: form.office.spelt(form["tank"])}
+    return {form["sender"].casefold()[:60] or ANY_SENDER: spelt(form["tank"], form.office.tank_ids())}
 
 
 def _keys(text: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from fermtwin.control.status import TankStatus
 from fermtwin.services.page.actions import recipes_of
 from fermtwin.services.page.chart import figure
 from fermtwin.services.page.office import Office
-from fermtwin.services.page.telling import told
+from fermtwin.services.telling import told
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.outputs import PlanPoint
 

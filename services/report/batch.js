@@ -35,20 +35,19 @@ function showBatch(batch) {
 function figures(batch) {
   const figure = (name, ...value) => el("div", {}, el("dt", {}, name), el("dd", {}, value));
   const { final_plato: final, finish_hours: hours } = batch;
-  const sg = batch.sg && small(`SG ${batch.sg.toFixed(3)}, ${gravityDay(batch)}`);
   const likely = hours && !finished(batch) && !stuck(batch) && small(`likely day ${day(hours.low)} to ${day(hours.high)}`);
   return el(
     "dl",
     { className: "figures" },
-    figure("Gravity", amount(batch.plato, 1, "°P"), sg),
+    figure("Gravity", shown("plato", batch.plato), small(gravityDay(batch))),
     figure("Attenuation", amount(batch.attenuation_percent, 0, "%"), small("apparent")),
     figure("Alcohol", amount(batch.abv_percent, 1, "%"), small("by volume")),
-    figure("Temperature", amount(batch.temp_c, 1, "°C"), batch.ph && small(`pH ${batch.ph.toFixed(2)}`)),
+    figure("Temperature", shown("temp_c", batch.temp_c), batch.ph && small(`pH ${batch.ph.toFixed(2)}`)),
     final &&
       figure(
         "Expected final gravity",
-        amount(final.median, 1, "°P"),
-        small(`likely ${final.low.toFixed(1)} to ${final.high.toFixed(1)}`),
+        shown("plato", final.median),
+        small(`likely ${bare("plato", final.low)} to ${bare("plato", final.high)}`),
       ),
     hours && figure("Expected finish", finish(batch), likely),
   );
@@ -61,11 +60,11 @@ function alertItem(alert) {
 }
 
 function spellItem(spell) {
-  const [low, high] = [spell.low_c.toFixed(1), spell.high_c.toFixed(1)];
+  const [low, high] = [bare("temp_c", spell.low_c), shown("temp_c", spell.high_c)];
   return el(
     "li",
     {},
-    el("span", { className: "badge advice" }, low === high ? `${low} °C` : `${low} to ${high} °C`),
+    el("span", { className: "badge advice" }, high.startsWith(low) ? high : `${low} to ${high}`),
     small(`Day ${day(spell.hours)} to ${day(spell.until_hours)}`),
     el("p", {}, spell.reason),
   );

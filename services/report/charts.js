@@ -89,6 +89,21 @@ function clipping({ usual, values }, margin) {
   return { ...(Math.min(...known) < low && { clipmin: low }), ...(Math.max(...known) > high && { clipmax: high }) };
 }
 
+function inOwnUnits(name, panel) {
+  const [unit, convert] = [data.units[name], (value) => own(name, value)];
+  if (!unit) return panel;
+  const format = (template) => template?.replace(/%\{(y|customdata\[.\])[^}]*/g, `%{$1:.${digits(name) + 1}f`);
+  const clips = Object.entries(panel.axis.autorangeoptions).map(([edge, value]) => [edge, convert(value)]);
+  const traces = panel.traces.filter(Boolean).map((trace) => ({
+    ...trace,
+    y: trace.y.map(convert),
+    customdata: trace.customdata?.map((pair) => pair.map(convert)),
+    hovertemplate: format(trace.hovertemplate),
+  }));
+  const axis = { autorangeoptions: Object.fromEntries(clips), ...(unit === "SG" && { tickformat: ".3f" }) };
+  return { ...panel, title: panel.title.replace(/°[PC]/, unit), axis, traces };
+}
+
 // Says whether any reading lies off the chart.
 function drawBatch(chart, batch) {
   const [past, latest] = batch.by_hand ? ["Outlook", "Latest outlook"] : ["Forecast", "Latest forecast"];
@@ -101,7 +116,7 @@ function drawBatch(chart, batch) {
           : [...fan(past, batch.past[name], COLOURS.forecast), ...fan(latest, batch.ahead[name], COLOURS.latest)];
       const readings = batch.readings[name];
       const axis = { autorangeoptions: name === "temp_c" ? {} : clipping(readings, margin) };
-      return { title, height, axis, traces: [...measured(readings), ...said] };
+      return inOwnUnits(name, { title, height, axis, traces: [...measured(readings), ...said] });
     });
   const clipped = panels.some((panel) => Object.keys(panel.axis.autorangeoptions).length);
   draw(chart, batch.alerts.length ? [alertStrip(batch.alerts), ...panels] : panels, batch.key);

@@ -11,22 +11,27 @@ from fermtwin.services.report.records import Record, collect
 from fermtwin.services.report.scores import Scores
 from fermtwin.services.report.tables import METHOD, text_tables
 from fermtwin.services.report.trials import Quantity
+from fermtwin.services.words import Words
+from fermtwin.twin.alerts.names import NAMES
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.grid import SLOT_H
 from fermtwin.twin.outputs import Output
-from fermtwin.twin.units import sg_from_plato
 
 # The batches share these points for each quantity, so that a year of logs still makes a small page.
 SHARED_POINTS = 60_000
 FEWEST_POINTS, MOST_POINTS = 150, 2_000
 
 
-def report_data(logs: Sequence[BatchLog], outputs: Sequence[Output], scores: Scores | None = None) -> Json:
+def report_data(
+    logs: Sequence[BatchLog], outputs: Sequence[Output], scores: Scores | None = None, words: Words = Words()
+) -> Json:
     records = collect(logs, outputs)
     points = min(max(SHARED_POINTS // max(len(logs), 1), FEWEST_POINTS), MOST_POINTS)
     batches = [_batch(record, points) for record in records.batches]
     batches.sort(key=lambda batch: (batch["urgency"], batch["pitch_ms"]), reverse=True)
     return {
+        "units": {"plato": words.gravity_label, "temp_c": words.temp_label, "zone": words.zone.key},
+        "alert_names": NAMES,
         "batches": batches,
         "alerts": [alert for alert in stories.episodes(records.other_alerts) if not alert["cleared"]],
         "rejected": stories.causes(records.rejected),
@@ -66,7 +71,6 @@ def _figures(record: Record) -> Json:
     """Where the batch stood when last measured."""
     latest = {name: record.series[name].latest(math.inf, over_h=SLOT_H) for name in ("plato", "temp_c", "ph")}
     figures = {name: None if value is None else round(value, 2) for name, value in latest.items()}
-    figures["sg"] = None if latest["plato"] is None else round(sg_from_plato(latest["plato"]), 3)
     forecast = next((forecast for forecast in reversed(record.forecasts) if forecast.plato), None)
     fields = ("attenuation_percent", "abv_percent", "finish_hours", "final_plato")
     return figures | (forecast.model_dump(include=set(fields)) if forecast else dict.fromkeys(fields))

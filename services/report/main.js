@@ -1,6 +1,5 @@
 // Shows the embedded data.
 
-const data = JSON.parse(byId("data").textContent);
 let chosenKey = null;
 
 function showChosen() {

@@ -36,7 +36,7 @@ function overviewRow(batch, chosen) {
     { className: chosen ? "chosen" : "" },
     el("td", {}, el("button", { id: `open ${batch.key}` }, batch.batch_id), small(describe(batch))),
     el("td", {}, standing(batch).map(badge)),
-    figure("Gravity", amount(batch.plato, 1, "°P"), small(gravityDay(batch))),
+    figure("Gravity", shown("plato", batch.plato), small(gravityDay(batch))),
     figure("Attenuation", amount(batch.attenuation_percent, 0, "%")),
     figure("Alcohol", amount(batch.abv_percent, 1, "%")),
     figure("Finish", finish(batch)),

@@ -1,6 +1,7 @@
 // Elements and wording. Strings only ever become text nodes, so users' text cannot become markup.
 
 const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
 
 function el(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -13,17 +14,9 @@ const small = (...children) => el("small", {}, children);
 const quiet = (...children) => el("p", { className: "quiet" }, children);
 const fold = (id, summary, ...children) => el("details", { id }, el("summary", {}, summary), children);
 
-const ALERT_NAMES = {
-  finished: "Looks finished",
-  stuck: "Stuck?",
-  temperature_high: "Too warm",
-  temperature_low: "Too cold",
-  ph_abnormal: "Unusual pH",
-};
 const SEVERITIES = ["critical", "warning", "info"];
 
-const capital = (text) => text.replace(/^(?!pH)./, (letter) => letter.toUpperCase());
-const alertName = (alert) => ALERT_NAMES[alert.kind] ?? capital(alert.kind.replaceAll("_", " "));
+const alertName = (alert) => data.alert_names[alert.kind];
 const tone = (alert) => (alert.kind === "finished" ? "good" : alert.severity);
 const badge = (alert) => el("span", { className: `badge ${tone(alert)}` }, alertName(alert));
 const callout = (className, title, ...children) =>
@@ -38,8 +31,15 @@ const count = (n, one, many) => `${n.toLocaleString("en")} ${n === 1 ? one : man
 const amount = (value, digits, unit) => (value === null ? "–" : `${value.toFixed(digits)}\u00a0${unit}`.trim());
 const day = (hours) => (hours / 24).toFixed(1);
 
-// In UTC, as the logs were read: the reader's own zone would move a hand log's dates by a day.
-const DATE = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
+// The data is in °P and °C, and is shown in the cellar's own units.
+const CONVERT = { SG: (plato) => 1 + plato / (258.6 - (plato / 258.2) * 227.1), "°F": (temp_c) => 1.8 * temp_c + 32 };
+const own = (name, value) => (value === null ? null : (CONVERT[data.units[name]]?.(value) ?? value));
+const digits = (name) => (data.units[name] === "SG" ? 3 : 1);
+const bare = (name, value) => own(name, value).toFixed(digits(name));
+const shown = (name, value) => amount(own(name, value), digits(name), data.units[name]);
+
+// In the zone that the logs were read in: the reader's own might move a hand log's dates by a day.
+const DATE = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: data.units.zone });
 const date = (batch, hours) => DATE.format(batch.pitch_ms + hours * 3.6e6);
 
 function describe(batch) {

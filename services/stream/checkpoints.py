@@ -36,9 +36,6 @@ class Checkpoints:
     def position(self, partition: int) -> Position:
         return _position(self.redis.hget(_key(partition), "position"))
 
-    def state(self, partition: int, name: str) -> bytes | None:
-        return self.redis.hget(_key(partition), name)
-
     def load(self, partition: int) -> tuple[Position, States]:
         saved = {name.decode(): value for name, value in self.redis.hgetall(_key(partition)).items()}
         return _position(saved.pop("position", None)), saved
@@ -55,19 +52,18 @@ class Checkpoints:
         self.redis.unlink(_key(partition))
 
     def save(
-        self, partition: int, position: Position, since: Position | None, changes: States, whole: Callable[[], States]
+        self, partition: int, position: Position, since: Position | None, states: Callable[[bool], States]
     ) -> bool:
-        """Writes the changes if Redis is still at `since`, and else the whole. False if another worker is ahead."""
+        """Asks for the whole unless Redis is still at `since`. False if another worker is ahead."""
         key = _key(partition)
         with self.redis.pipeline() as transaction, suppress(WatchError):
             transaction.watch(key)
             if (stored := _position(transaction.hget(key, "position"))).offset > position.offset:
                 return False
             transaction.multi()
-            if stored != since:
+            if whole := stored != since:
                 transaction.unlink(key)
-                changes = whole()
-            transaction.hset(key, mapping={"position": str(position), **changes})
+            transaction.hset(key, mapping={"position": str(position), **states(whole)})
             transaction.execute()
             return True
         return False

@@ -45,6 +45,7 @@ class Writer:
     def __init__(self, producer: Producer) -> None:
         self._producer, self._thread, self._lock = producer, threading.local(), threading.Lock()
         self.partitions = len(partitions_of(producer, INPUTS))
+        self.cluster_id = producer.list_topics(INPUTS, timeout=PATIENCE_SECONDS).cluster_id or ""
         self.ends: dict[int, int] = {}  # by partition, the offset after the last input written
 
     def send(self, topic: str, value: bytes, key: bytes | None = None, partition: int = -1) -> None:

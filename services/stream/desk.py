@@ -1,25 +1,64 @@
 """A person's line to the running service: reads a tank's state, sends an event, and hears what became of it."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from pydantic_core import from_json
+from pydantic import BaseModel
 
-from fermtwin.services.stream.checkpoints import Checkpoints
+from fermtwin.services.stream.checkpoints import Checkpoints, States
 from fermtwin.services.stream.clients import Writer
 from fermtwin.services.stream.topics import partition_of
 from fermtwin.twin.errors import FermtwinError, InputError
-from fermtwin.twin.events import TankInput, to_json
+from fermtwin.twin.events import BatchStarted, TankInput, to_json
+from fermtwin.twin.journal import Journal
 from fermtwin.twin.outputs import MAX_RAW_LENGTH, Rejected
+from fermtwin.twin.stored import STATUS_PREFIX, TANK_PREFIX
 
 PATIENCE_SECONDS = 30
+LISTED_TANKS = 30
 
 
 class NotYetTaken(FermtwinError):
     pass
+
+
+# These read only a part of each checkpoint, which spares a command the seconds that importing the models takes.
+class Running(BaseModel):
+    started: BatchStarted
+    journal: Journal
+    top_plato: float | None
+
+
+class _Waiting(BaseModel):
+    event_id: str | None
+
+
+class Held(BaseModel):
+    batch: Running | None = None
+    announced: bool = False
+    waiting: list[_Waiting] = []
+
+
+class _Status(BaseModel):
+    tank_id: str
+    batch: object
+    emptied: datetime | None
+
+
+def known_tanks(checkpoints: Checkpoints, partitions: int) -> dict[str, bool]:
+    """Every tank that has had a batch, and whether it has one now."""
+    states = (state for number in range(partitions) for state in checkpoints.starting(number, STATUS_PREFIX).values())
+    return {
+        one.tank_id: bool(one.batch) for one in map(_Status.model_validate_json, states) if one.batch or one.emptied
+    }
+
+
+def spelt(name: str, known: Collection[str]) -> str:
+    """So that fv1 does not become a second tank beside FV1."""
+    name = " ".join(name.split())
+    return name if name in known else next((one for one in known if one.casefold() == name.casefold()), name)
 
 
 @dataclass(frozen=True)
@@ -28,16 +67,22 @@ class Desk:
     rejections: Callable[[], Iterable[Rejected]]  # at least those since the desk was made
     checkpoints: Checkpoints
 
-    def tank(self, tank_id: str) -> dict[str, Any]:
-        """Its checkpoint, as plain JSON, which spares loading the models."""
-        state = self._state(tank_id, f"tank:{tank_id}")
-        if not state.get("batch"):
-            raise InputError(f"no batch is running in tank {tank_id}")
-        return state
+    def tanks(self) -> dict[str, bool]:
+        return known_tanks(self.checkpoints, self.writer.partitions)
 
-    def running(self, tank_id: str) -> dict[str, Any] | None:
-        """The `batch_started` of its batch."""
-        return (self._state(tank_id, f"tank:{tank_id}").get("batch") or {}).get("started")
+    def states(self, tank_id: str) -> States:
+        """Enough to restore a cellar of this one tank."""
+        return self.checkpoints.some(partition_of(tank_id, self.writer.partitions), [TANK_PREFIX + tank_id, "clock"])
+
+    def held(self, tank_id: str) -> Held:
+        return Held.model_validate_json(self.states(tank_id).get(TANK_PREFIX + tank_id, b"{}"))
+
+    def running(self, tank_id: str) -> Running:
+        if batch := self.held(tank_id).batch:
+            return batch
+        others = sorted(name for name, running in self.tanks().items() if running)
+        listed = f". These have one: {', '.join(others)}" if 0 < len(others) <= LISTED_TANKS else ""
+        raise InputError(f"no batch is running in tank {tank_id}{listed}")
 
     def send(self, events: Sequence[TankInput]) -> None:
         """One at a time. Raises the reason for the first that the worker rejects."""
@@ -63,12 +108,4 @@ class Desk:
         partition = partition_of(event.tank_id, self.writer.partitions)
         if self.checkpoints.position(partition).offset < ends[partition]:
             return False
-        waiting = self._state(event.tank_id, f"tank:{event.tank_id}").get("waiting", [])
-        return all(one["event_id"] != event.event_id for one in waiting)
-
-    def clock(self, tank_id: str) -> datetime | None:
-        now = self._state(tank_id, "clock").get("now")
-        return datetime.fromisoformat(now) if now else None
-
-    def _state(self, tank_id: str, name: str) -> dict[str, Any]:
-        return from_json(self.checkpoints.state(partition_of(tank_id, self.writer.partitions), name) or b"{}")
+        return all(one.event_id != event.event_id for one in self.held(event.tank_id).waiting)

@@ -15,6 +15,7 @@ from typing import TypeVar
 import confluent_kafka
 from fakeredis import FakeRedis, FakeServer
 
+from fermtwin.control.status import TankStatus
 from fermtwin.services.settings import Settings
 from fermtwin.services.stream.checkpoints import Checkpoints
 from fermtwin.services.stream.clients import Reader, Writer, reading, writing
@@ -73,6 +74,10 @@ class Session:
                 values += self._reader.poll(0.05)
         outputs = map(parse_output, values + self._reader.drain())
         return list({output.id: output for output in outputs}.values())
+
+    def tanks(self) -> list[TankStatus]:
+        """As of each partition's last checkpoint."""
+        return [tank for seat in self._worker.seats.values() for tank in seat.sight.tanks]
 
     def _has_processed(self, ends: Mapping[int, int]) -> bool:
         if causes := self._worker.post.outages.causes:  # here, waiting would mend nothing

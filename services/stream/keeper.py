@@ -1,7 +1,6 @@
 """Saves a partition's state, and brings it back: from Redis, else from a snapshot in Kafka, else from the inputs."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -17,15 +16,13 @@ from fermtwin.services.stream.log import Log, Position
 from fermtwin.services.stream.partition import Partition
 from fermtwin.services.stream.shelf import Shelf
 from fermtwin.services.stream.sights import with_statuses
+from fermtwin.services.stream.snapshots import Snapshots
 from fermtwin.services.stream.topics import SNAPSHOTS
 from fermtwin.twin.events import InputsLost
-from fermtwin.twin.stored import STATE_VERSION
 
 # Between checkpoints: with news, with none (Redis may have been emptied), and under a backlog.
 SOON_SECONDS, IDLE_SECONDS, BEHIND_SECONDS = 0.5, 5.0, 120.0
 SECONDS_PER_TANK = 0.01  # in a large partition, so that a reading and its tick mostly share one
-# Between snapshots. A rebuild replays no more inputs than this.
-SNAPSHOT_INPUTS, SNAPSHOT_INPUTS_PER_TANK = 3_000, 500
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +31,9 @@ class Keeper:
     def __init__(self, number: int, inputs: Log, writer: Writer, checkpoints: Checkpoints, outages: Outages) -> None:
         self._number, self._inputs, self._writer = number, inputs, writer
         self._checkpoints, self._outages = checkpoints, outages
-        self._shelf = Shelf(inputs, writer, SNAPSHOTS, number)
+        self._snapshots = Snapshots(Shelf(inputs, writer, SNAPSHOTS, number))
         self._saved: Position | None = None  # what Redis held when this last wrote to it or read from it
         self._tried, self._tried_at = Position(), 0.0
-        self._snapshot_offset: float = 0
         self.doubted_below = 0  # the offset at which the log learns of its latest gap
 
     def open(self, restore: Callable[[States], Cellar]) -> Partition:
@@ -59,8 +55,7 @@ class Keeper:
             self._report_restore(max(foreign))
         if source == "Redis":
             self._saved = position
-        if position.offset < self._snapshot_offset:  # the snapshot was of no use
-            self._snapshot_offset = -math.inf
+        self._snapshots.is_wanted |= position.offset < self._snapshots.offset  # that one was of no use
         log.info("Resuming from %s", source, extra={"partition": self._number, "offset": position.offset})
         return Partition(self._number, self._writer.partitions, cellar, position, published.offset)
 
@@ -70,7 +65,7 @@ class Keeper:
         event = InputsLost(time=datetime.now(UTC), cause=f"Partition {self._number}: {cause}")
         self._writer.send_input(event, self._number)
         self._writer.flush()
-        self._snapshot_offset, self.doubted_below = -math.inf, self._writer.ends[self._number]
+        self._snapshots.is_wanted, self.doubted_below = True, self._writer.ends[self._number]
 
     def is_due(self, partition: Partition, behind: bool) -> bool:
         wait_s = BEHIND_SECONDS if behind else IDLE_SECONDS if partition.position == self._tried else SOON_SECONDS
@@ -83,21 +78,21 @@ class Keeper:
         self._tried, self._tried_at = position, time.monotonic()
         if not self._outages.wait_s("Redis"):
             with self._outages.attempt("Redis", RedisError):
-                since, self._saved = self._saved, None
-                if since is None:
-                    self._drop_foreign()
-                changes = with_statuses(cellar, cellar.checkpoint())
-                if self._checkpoints.save(
-                    self._number, position, since, changes, lambda: with_statuses(cellar, cellar.snapshot())
-                ):
-                    self._saved = position
-        every = max(SNAPSHOT_INPUTS, SNAPSHOT_INPUTS_PER_TANK * cellar.tank_count)
-        if position.offset >= self._snapshot_offset + every and not behind and not self._outages.wait_s("snapshots"):
+                self._save_in_redis(cellar, position)
+        if self._snapshots.is_due(cellar, position) and not behind and not self._outages.wait_s("snapshots"):
             self._writer.flush()
             with self._outages.attempt("snapshots", KafkaException):  # tanks can do without them
-                lines = (b"%s\t%s" % (name.encode(), state) for name, state in cellar.snapshot().items())
-                self._shelf.put(f"{STATE_VERSION}:{position}", b"\n".join(lines))
-                self._snapshot_offset = position.offset
+                self._snapshots.take(cellar, position)
+
+    def _save_in_redis(self, cellar: Cellar, position: Position) -> None:
+        def states(whole: bool) -> States:
+            return with_statuses(cellar, cellar.checkpoint(whole))
+
+        since, self._saved = self._saved, None
+        if since is None:
+            self._drop_foreign()
+        if self._checkpoints.save(self._number, position, since, states):
+            self._saved = position
 
     def _drop_foreign(self) -> None:
         """Another log's checkpoint might stay ahead for ever. Redis may have been away when the partition opened."""
@@ -115,13 +110,5 @@ class Keeper:
                 position, states = self._checkpoints.load(self._number)
                 if position.offset:
                     yield "Redis", position, lambda: states
-        if label := next(self._shelf.labels(), None):
-            version, _, place = label.name.partition(":")
-            if version == str(STATE_VERSION):
-                self._snapshot_offset = Position.parse(place).offset
-                yield "a snapshot", Position.parse(place), lambda: _states(self._shelf.get(label))
-
-
-def _states(snapshot: bytes) -> States:
-    pairs = (line.split(b"\t", 1) for line in snapshot.split(b"\n"))
-    return {name.decode(): state for name, state in pairs}
+        if latest := self._snapshots.latest():
+            yield "a snapshot", *latest

@@ -63,7 +63,8 @@ class Log:
         start = span.start
         if arrived:
             asked = TopicPartition(topic, number, max(int(1000 * arrived.timestamp()), 0))
-            start = max(self._consumer.offsets_for_times([asked], PATIENCE_SECONDS)[0].offset, start)
+            [first] = patiently(lambda: self._consumer.offsets_for_times([asked], PATIENCE_SECONDS))
+            start = span.stop if first.offset == OFFSET_END else first.offset  # nothing has come since
         while start < span.stop and (found := self._fetch(topic, number, start, 50_000)):
             yield from (one.value() or b"" for one in found if one.key() == key)
             start = found[-1].offset() + 1

@@ -6,12 +6,13 @@ from typing import NamedTuple, Self
 
 from pydantic import TypeAdapter
 
-from fermtwin.control.cellar import TANK_PREFIX, Cellar
+from fermtwin.control.cellar import Cellar
 from fermtwin.control.notices import Notice
 from fermtwin.control.status import TankStatus
 from fermtwin.services.stream.checkpoints import Checkpoints, States
+from fermtwin.twin.stored import STATUS_PREFIX, TANK_PREFIX
 
-_PREFIX, _OWN = "status:", "status"
+_OWN = STATUS_PREFIX.rstrip(":")  # so that one scan finds both
 _STATUS, _OWN_STATUS = TypeAdapter(TankStatus), TypeAdapter(tuple[datetime | None, list[Notice]])
 
 
@@ -30,12 +31,12 @@ class Sight(NamedTuple):
         if tank_id is None:
             states = dict(checkpoints.starting(partition, _OWN))
         else:
-            states = dict(checkpoints.some(partition, [_OWN, _PREFIX + tank_id]))
+            states = dict(checkpoints.some(partition, [_OWN, STATUS_PREFIX + tank_id]))
         now, notices = _OWN_STATUS.validate_json(states.pop(_OWN, b"[null, []]"))
         return cls(now, [_STATUS.validate_json(state) for state in states.values()], notices)
 
 
 def with_statuses(cellar: Cellar, states: States) -> States:
     tank_ids = (name.removeprefix(TANK_PREFIX) for name in states if name.startswith(TANK_PREFIX))
-    statuses = {_PREFIX + tank_id: _STATUS.dump_json(cellar.status(tank_id)) for tank_id in tank_ids}
+    statuses = {STATUS_PREFIX + tank_id: _STATUS.dump_json(cellar.status(tank_id)) for tank_id in tank_ids}
     return {**states, **statuses, _OWN: _OWN_STATUS.dump_json((cellar.now, cellar.notices()))}

@@ -237,3 +237,13 @@ def test_a_step_taken_on_a_tick_alone_is_checkpointed():
     rig.send(tick(1.01))
     rig.cellar.checkpoint()
     assert rig.send(tick(1.1)) == [] and "tank:FV1" in rig.cellar.checkpoint()
+
+
+@pytest.mark.parametrize("first", ["reading", "tick"])
+@pytest.mark.parametrize(("outage_h", "ends"), [(0.5, False), (3, True)])
+def test_a_long_power_cut_ends_control_though_the_setpoint_is_as_it_was_left(first, outage_h, ends):
+    rig = Rig(local_c=20.0).run(2)
+    rig.step += round(12 * outage_h)
+    rig.run(rig.hours + 1 / 12, silent=first == "tick").run(rig.hours + 0.5)
+    assert ["out of touch" in fault.message for fault in rig.faults] == [True] * ends
+    assert (rig.commands[-1].hours <= 2) == ends and rig.tell(ModeSet, mode="automatic") is None

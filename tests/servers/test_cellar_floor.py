@@ -131,7 +131,7 @@ def test_devices_and_a_plant_through_mosquitto(site, request):
             form |= {"gravity_unit": "sg", "temp_unit": "c", "time_zone": "UTC"}
             address = f"http://127.0.0.1:{service.port}/do/add_device"
             urlopen(Request(address, urlencode(form).encode(), {"X-Requested-With": "fermtwin"}))
-        wait_for(lambda: "fermtwin-gateway" in (broker.folder / "log").read_text() and commands)
+        wait_for(lambda: " as fermtwin" in (broker.folder / "log").read_text() and commands)
         for key, value in {"temperature": 66.2, "temp_units": "F", "gravity": 1.04, "RSSI": -70}.items():
             client.publish(f"ispindel/float/{key}", value)
         client.publish("cellar/tilt_Red", json.dumps({"Color": "Red", "SG": "1.040", "Temp": "19", "tempunits": "C"}))

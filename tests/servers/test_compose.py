@@ -69,7 +69,7 @@ def addresses(services):
 
 def test_every_server_is_pinned_checked_restarted_and_on_loopback(compose, secrets):
     services = services_of(compose(secrets))
-    assert services.keys() == {"fermtwin", "simulator", "kafka", "redis", "mosquitto", "prometheus", "grafana"}
+    assert sorted(services) == "fermtwin grafana kafka lookout mosquitto prometheus redis simulator".split()  # noqa: SIM905
     assert addresses(services) == dict.fromkeys(["fermtwin", "mosquitto", "prometheus", "grafana"], "127.0.0.1")
     for name, service in services.items():
         mounts = service.get("volumes", [])

@@ -1,9 +1,14 @@
 import asyncio
+import time
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+from threading import Thread
+from types import SimpleNamespace
 
 from fakeredis import FakeRedis
 
 import servers
-from fermtwin.services import notifier
+from fermtwin.services import lookout
 from fermtwin.services.settings import Settings
 from fermtwin.services.site import serving
 from fermtwin.services.stream.checkpoints import Checkpoints
@@ -16,7 +21,7 @@ from plc import phone
 
 
 def test_a_phone_hears_once_that_the_service_has_no_kafka(monkeypatch):
-    monkeypatch.setattr(notifier, "BLIND_SECONDS", 1)
+    monkeypatch.setattr(lookout, "BLIND_SECONDS", 1)
 
     async def run(settings):
         worker, stop = Worker(Kafka(settings), Post(Models(), None, True, Checkpoints(FakeRedis()))), asyncio.Event()
@@ -30,3 +35,26 @@ def test_a_phone_hears_once_that_the_service_has_no_kafka(monkeypatch):
     with phone() as pocket:
         asyncio.run(run(Settings(kafka=f"127.0.0.1:{servers.free_port()}", port=0, notify=[pocket.url])))
     assert pocket.rang == ["fermtwin is not watching your tanks"]
+
+
+def test_a_lookout_tells_once_of_a_dead_service_and_then_that_it_is_back(fermtwin, monkeypatch):
+    port, services = servers.free_port(), []
+
+    def pause(seconds):
+        pauses.append(list(pocket.rang))
+        if len(pauses) == 3:
+            services.append(HTTPServer(("127.0.0.1", port), SimpleHTTPRequestHandler))
+            Thread(target=services[0].serve_forever, daemon=True).start()
+        elif len(pauses) == 5:
+            services[0].shutdown()
+            raise KeyboardInterrupt
+
+    pauses = []
+    Path("healthz").touch()
+    monkeypatch.setattr(lookout, "BLIND_SECONDS", 0)
+    monkeypatch.setattr(lookout, "time", SimpleNamespace(monotonic=time.monotonic, sleep=pause))
+    with phone() as pocket:
+        monkeypatch.setenv("FERMTWIN_NOTIFY", pocket.url)
+        assert fermtwin("lookout", f"http://127.0.0.1:{port}").returncode == 130
+    assert pauses[2] == ["fermtwin is not watching your tanks"]
+    assert pauses[4] == [*pauses[2], "fermtwin is watching again"]

@@ -1,4 +1,4 @@
-"""Reads the CSV logs that hydrometers, brewing software and people write."""
+"""Reads the logs that hydrometers, brewing software and people write."""
 
 from fermtwin.twin.logs.options import LogOptions
 from fermtwin.twin.logs.reader import Log, read_log

@@ -1,6 +1,7 @@
 """Sorts a table's rows into batches of readings."""
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,10 +18,12 @@ from fermtwin.twin.logs.batches import batch_of
 from fermtwin.twin.logs.columns import MEASURED
 from fermtwin.twin.logs.measures import read_measures
 from fermtwin.twin.logs.options import LogOptions
-from fermtwin.twin.logs.table import Table, read_table, tidy
+from fermtwin.twin.logs.table import NoTable, Table, lines_by_sheet, read_table, tidy
 from fermtwin.twin.logs.timeline import Clock, Timeline
 from fermtwin.twin.message import MAX_NAME_LENGTH
 from fermtwin.twin.outputs import Rejected
+
+_WHOLE = re.compile(r"^(\d+)\.0$")  # as a program writes batch 1960 once it has taken it for a number
 
 
 @dataclass(frozen=True)
@@ -29,20 +32,44 @@ class Log:
     rejected: list[Rejected]  # by line
 
 
-def read_log(path: Path, options: LogOptions = LogOptions()) -> Log:  # noqa: B008 (frozen)
-    """Read a CSV log, or raise `InputError` with the file's name and the cause."""
+def read_log(path: Path, options: LogOptions = LogOptions()) -> Log:
+    """Read a log, or raise `InputError` with the file's name and the cause."""
     name = tidy(path.name)
     try:
-        return _Reader(read_table(path, options.columns), name, options).read()
+        return _read_sheets(lines_by_sheet(path), name, options)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    except ValidationError as error:
-        raise InputError(f"{name}: {explain(error)}") from None
+
+
+def _read_sheets(sheets: dict[str, list[str]], name: str, options: LogOptions) -> Log:
+    """A sheet of notes is passed over, and one that cannot be read stops no other."""
+    tables, errors = {}, dict[str, InputError]()
+    for title, lines in sheets.items():
+        try:
+            tables[title] = read_table(lines, options.columns)
+        except InputError as error:
+            errors[title] = error
+    log = Log([], [])
+    for title, table in tables.items():
+        source, batch_id = (f"{name}, sheet {title},", title) if len(tables) > 1 else (name, Path(name).stem)
+        try:
+            part = _Reader(table, source, batch_id[:MAX_NAME_LENGTH].strip() or "log", options).read()
+            log = Log(log.batches + part.batches, log.rejected + part.rejected)
+        except (InputError, ValidationError) as error:
+            errors[title] = InputError(explain(error)) if isinstance(error, ValidationError) else error
+    faults = {title: error for title, error in errors.items() if not isinstance(error, NoTable)}
+    if not log.batches:
+        title, cause = next(iter((faults or errors).items()))
+        raise InputError(f"sheet {title}: {cause}" if len(sheets) > 1 else str(cause))
+    log.batches.sort(key=lambda batch: (batch.started.time, batch.started.batch_id, batch.started.tank_id))
+    log.rejected.extend(Rejected.of(str(cause), "", f"{name}, sheet {title}") for title, cause in faults.items())
+    return log
 
 
 class _Reader:
-    def __init__(self, table: Table, name: str, options: LogOptions) -> None:
-        self._table, self._name = table, name
+    def __init__(self, table: Table, name: str, batch_id: str, options: LogOptions) -> None:
+        """`batch_id` is for a table with no such column."""
+        self._table, self._name, self._batch_id = table, name, batch_id
         self._rejected: list[tuple[int, Rejected]] = []
         self._rows = self._rows_by_batch()
         clock = Clock(table, options)
@@ -57,7 +84,6 @@ class _Reader:
             line = self._table.lines[min(row for row, _ in self._rejected)] if rejected else None
             cause = f"line {line}: {rejected[0].reason}" if rejected else "nothing is measured under the header"
             raise InputError(f"no usable readings: {cause}")
-        batches.sort(key=lambda batch: (batch.started.time, batch.started.batch_id, batch.started.tank_id))
         return Log(batches, rejected)
 
     def _reject(self, row: int, reason: str, **known: object) -> None:
@@ -73,7 +99,7 @@ class _Reader:
 
     def _rows_by_batch(self) -> dict[tuple[str, str], list[int]]:
         """By tank and batch."""
-        batches = self._names("batch_id", Path(self._name).stem[:MAX_NAME_LENGTH].strip() or "log")
+        batches = self._names("batch_id", self._batch_id)
         tanks = self._names("tank_id", "")
         tanks_of = defaultdict(set)
         for batch, tank in zip(batches, tanks, strict=True):
@@ -96,7 +122,8 @@ class _Reader:
         if field not in self._table.columns:
             return [default] * len(self._table.lines)
         spellings: dict[str, str] = {}
-        return [spellings.setdefault(cell.casefold(), cell) for cell in self._table.columns[field].cells]
+        cells = (_WHOLE.sub(r"\1", cell) for cell in self._table.columns[field].cells)
+        return [spellings.setdefault(cell.casefold(), cell) for cell in cells]
 
     def _batch(self, tank_id: str, batch_id: str) -> BatchLog | None:
         timeline = self._timelines[tank_id, batch_id]

@@ -12,7 +12,7 @@ from pathlib import Path
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.files import read_text
 from fermtwin.twin.logs.columns import MEASURED, TALLIES, Meaning, assign, key_of, recognise, unit_of
-from fermtwin.twin.logs.workbook import workbook_rows
+from fermtwin.twin.logs.workbook import read_sheets
 
 MAX_BYTES = 100_000_000
 MAX_LINES = 500_000
@@ -48,9 +48,12 @@ def tidy(text: str) -> str:
     return " ".join("".join(filter(str.isprintable, word)) for word in words).strip()
 
 
-def read_table(path: Path, named: Mapping[str, str]) -> Table:
+class NoTable(InputError):
+    pass
+
+
+def read_table(lines: list[str], named: Mapping[str, str]) -> Table:
     """`named` maps fields to the headers that a person chose for them."""
-    lines = _workbook_lines(path) if path.suffix.lower() == ".xlsx" else read_lines(path)
     separator, header_line, headers = _find_header(lines, named)
     meanings = _interpret(headers, named)
     _require_columns(headers, meanings, named)
@@ -90,10 +93,17 @@ def read_lines(path: Path) -> list[str]:
     return io.StringIO(text).readlines()
 
 
-def _workbook_lines(path: Path) -> list[str]:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-        map(tidy, row) for row in workbook_rows(path, MAX_CELLS)
-    )
+def lines_by_sheet(path: Path) -> dict[str, list[str]]:
+    """A CSV file is one sheet."""
+    if path.suffix.lower() != ".xlsx":
+        return {"": read_lines(path)}
+    return {tidy(title): _as_lines(rows) for title, rows in read_sheets(path, MAX_CELLS).items()}
+
+
+def _as_lines(rows: list[list[str]]) -> list[str]:
+    if len(rows) > MAX_LINES:
+        raise InputError(f"too large: the limit is {MAX_LINES:,} lines")
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(tidy, row) for row in rows)
     return text.getvalue().splitlines(keepends=True)
 
 
@@ -128,7 +138,7 @@ def _find_header(lines: list[str], named: Mapping[str, str]) -> tuple[str, int, 
                 if fields and score > best:
                     best, found = score, (separator, first + end, headers)
     if not best[1]:
-        raise InputError(
+        raise NoTable(
             f"no known column name in the first {HEADER_WITHIN_LINES} lines: save it as CSV with a header, "
             "or name the columns with --column time=HEADER --column plato=HEADER"
         )
@@ -160,7 +170,7 @@ def _require_columns(headers: list[str], meanings: dict[int, Meaning], named: Ma
             raise InputError(f"two columns are named {headers[at]!r}: rename one, or give each tank its own rows")
     fields = {meaning.field for meaning in meanings.values()}
     if not fields & {"time", "hours"}:
-        raise InputError(f"no time column {listed}: name it with --column time=HEADER or --column hours=HEADER")
+        raise NoTable(f"no time column {listed}: name it with --column time=HEADER or --column hours=HEADER")
     # Without this, a gravity under an unknown name would pass for a log of temperatures.
     unknown = len(meanings) < sum(map(bool, headers))
     if (

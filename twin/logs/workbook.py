@@ -15,8 +15,9 @@ MAX_UNPACKED_BYTES = 500_000_000
 _STAMP, _MIDNIGHT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d"), " 00:00:00"
 
 
-def workbook_rows(path: Path, most_cells: int) -> list[list[str]]:
-    """The first sheet that holds anything, with each cell as CSV would have it."""
+def read_sheets(path: Path, most_cells: int) -> dict[str, list[list[str]]]:
+    """Each visible sheet that holds anything, by its title, with each cell as CSV would have it."""
+    sheets, cells = {}, 0
     try:
         with ZipFile(path) as packed:
             if sum(part.file_size for part in packed.infolist()) > MAX_UNPACKED_BYTES:
@@ -25,24 +26,26 @@ def workbook_rows(path: Path, most_cells: int) -> list[list[str]]:
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
             warnings.catch_warnings(action="ignore"),
         ):
-            for sheet in book.worksheets:
+            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
                 sheet.reset_dimensions()  # which some programs write wrong
-                rows, cells = [], 0
+                rows, width, before = [], 0, cells
                 for row in sheet.iter_rows(values_only=True):
-                    rows.append(list(map(_as_typed, row)))
-                    if (cells := cells + len(row) + 1) > most_cells:
-                        raise InputError(f"too large: a sheet may have {most_cells:,} cells")
-                if any(map(any, rows)):
+                    rows.append(typed := list(map(_as_typed, row)))
+                    while typed and not typed[-1]:  # formatting alone can reach the last column
+                        typed.pop()
+                    width = max(width, len(typed))
+                    if (cells := before + len(rows) * (width + 1)) > most_cells:
+                        raise InputError(f"too large: a workbook may have {most_cells:,} cells")
+                if width:
                     _drop_midnights(rows)
-                    width = max(map(len, rows))
-                    return (
-                        [row + [""] * (width - len(row)) for row in rows] if width * len(rows) <= most_cells else rows
-                    )
+                    sheets[sheet.title] = [row + [""] * (width - len(row)) for row in rows]
     except InputError:
         raise
     except Exception as error:  # on a damaged file, the library raises whatever it runs into
         raise InputError(f"cannot be read as an Excel workbook: {error!s:.100}") from None
-    raise InputError("the file is empty")
+    if not sheets:
+        raise InputError("the file is empty")
+    return sheets
 
 
 def _drop_midnights(rows: list[list[str]]) -> None:

@@ -12,7 +12,7 @@ _AUTUMN_MONTHS = (3, 4, 10, 11)  # of either hemisphere
 
 def to_utc(moments: list[datetime], zone: ZoneInfo) -> list[datetime]:
     """`moments` are in the order they were logged, as far as the file shows it."""
-    if zone.key == "UTC":
+    if zone.key.endswith("UTC"):
         moments = _unfold(moments)
     local = [moment if moment.tzinfo else moment.replace(tzinfo=zone) for moment in moments]
     repeated: dict[date, list[int]] = defaultdict(list)

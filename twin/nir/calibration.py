@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.stats import t as student
 
+from fermtwin.twin.analysis import Quantity
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.nir.domain import MARGIN, Domain
 from fermtwin.twin.nir.methods import Fitted, Rows
 from fermtwin.twin.nir.spectra import Spectra
 from fermtwin.twin.units import Array
 
-Quantity = Literal["alcohol", "alcohol-g-l", "extract", "real-extract", "original-wort", "nitrogen"]
 BEYOND_RANGE = 0.15  # of the references' span
 CLOSE_CALL = 0.1  # between the two likeliest classes' scores
 FEWEST_PAIRS = 3

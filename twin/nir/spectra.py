@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.units import Array
 
-MAX_BYTES, MAX_SPECTRA, MAX_POINTS, MAX_VALUES = 200_000_000, 10_000, 16_000, 10_000_000
+MAX_BYTES, MAX_SPECTRA, MAX_POINTS, MAX_VALUES = 100_000_000, 10_000, 16_000, 10_000_000
 FEWEST_POINTS = 5
 
 Indices = NDArray[np.intp]

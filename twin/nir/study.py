@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fermtwin.twin.analysis import Quantity
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.nir.calibration import Calibration, Quantity
+from fermtwin.twin.nir.calibration import Calibration
 from fermtwin.twin.nir.domain import gross_outliers, limits_of
 from fermtwin.twin.nir.folds import folds, held_out
 from fermtwin.twin.nir.methods import Fitted, Method, Rows

@@ -17,14 +17,14 @@ from fermtwin.twin.logs.table import (
     split_rows,
     tidy,
 )
-from fermtwin.twin.logs.workbook import workbook_rows
+from fermtwin.twin.logs.workbook import read_sheets
 from fermtwin.twin.nir.spectra import FEWEST_POINTS, MAX_SPECTRA, MAX_VALUES, Spectra
 
 Row = tuple[int, Sequence[str]]  # its line, and its cells
 DARK_SHARE = 0.1
-_WAVELENGTH = re.compile(
-    r"x?(\d+(?:\s\d{3})?(?:[.,]\d+)?(?:e\+?\d+)?) ?(?:nm|cm-1|cm⁻¹)?", re.IGNORECASE
-)  # R writes X1100
+# R writes X1100.
+_WAVELENGTH = re.compile(r"x?(\d+(?:[\s.,]\d{3})?(?:[.,]\d+)?(?:e\+?\d+)?) ?(?:nm|cm-1|cm⁻¹)?", re.IGNORECASE)
+_GROUPED = re.compile(r"^([1-9]\d?)[.,](\d{3})(?=$|[.,])")
 _AXIS_HEADER = re.compile(r"wave ?(length|number)|(nm|cm-1)$", re.IGNORECASE)
 _SAMPLE_HEADERS = re.compile(r"sample|id$|name$", re.IGNORECASE)
 
@@ -38,20 +38,23 @@ def number(cell: str) -> float:
 
 
 def read_table(path: Path) -> Spectra:
-    rows = _workbook(path) if path.suffix.lower() == ".xlsx" else _text(path)
+    """From the first sheet that has one."""
+    for rows in _workbook(path) if path.suffix.lower() == ".xlsx" else [_text(path)]:
+        if spectra := _spectra_in(rows, tidy(path.stem)):
+            return spectra
+    raise InputError("no header row whose cells are wavelengths, and no column headed Wavelength")
+
+
+def _spectra_in(rows: list[Row], name: str) -> Spectra | None:
     for at, (_, cells) in enumerate(rows[:HEADER_WITHIN_LINES]):
         below = [one for _, one in rows[at + 1 : at + 1 + FEWEST_POINTS] if len(one) > 1]
-        if (
-            _AXIS_HEADER.match(cells[0].strip())
-            and len(below) == FEWEST_POINTS
-            and all(number(one[0]) > 0 for one in below)
-        ):
-            return _tall(rows[at][1], rows[at + 1 :], tidy(path.stem))
+        if _AXIS_HEADER.match(cells[0].strip()) and len(_wavelengths([one[0] for one in below])) == FEWEST_POINTS:
+            return _tall(rows[at][1], rows[at + 1 :], name)
     for at, (_, cells) in enumerate(rows[:HEADER_WITHIN_LINES]):
         axis = np.array(list(_wavelengths(cells).values()))
         if len(axis) >= FEWEST_POINTS and abs(np.sign(np.diff(axis)).mean()) > 0.7:
             return _wide(cells, rows[at + 1 :])
-    raise InputError("no header row whose cells are wavelengths, and no column headed Wavelength")
+    return None
 
 
 def _text(path: Path) -> list[Row]:
@@ -73,16 +76,17 @@ def _share_of_numbers(rows: list[list[str]]) -> float:
     return (numbers - sum(cell.count('"') for cell in cells)) / filled if filled else -1
 
 
-def _workbook(path: Path) -> list[Row]:
-    return [(line, row) for line, row in enumerate(workbook_rows(path, MAX_VALUES), 1) if any(row)]
+def _workbook(path: Path) -> list[list[Row]]:
+    sheets = read_sheets(path, round(1.2 * MAX_VALUES)).values()
+    return [[(line, row) for line, row in enumerate(rows, 1) if any(row)] for rows in sheets]
 
 
-def _wavelengths(headers: Sequence[str]) -> dict[int, float]:
-    return {
-        at: number("".join(found[1].split()))
-        for at, cell in enumerate(headers)
-        if (found := _WAVELENGTH.fullmatch(cell.strip()))
-    }
+def _wavelengths(cells: Sequence[str]) -> dict[int, float]:
+    """1,100 is 1100 nm whether its mark is for thousands or, in µm, for decimals."""
+    texts = {at: found[1] for at, cell in enumerate(cells) if (found := _WAVELENGTH.fullmatch(cell.strip()))}
+    grouped = all(_GROUPED.match(text) for text in texts.values() if re.match(r"\d\d?[.,]\d+$", text))
+    texts = {at: _GROUPED.sub(r"\1\2", text) for at, text in texts.items()} if grouped else texts
+    return {at: number("".join(text.split())) for at, text in texts.items()}
 
 
 def _wide(headers: Sequence[str], rows: list[Row]) -> Spectra:
@@ -122,13 +126,13 @@ def _tall(headers: Sequence[str], rows: list[Row], name: str) -> Spectra:
     named = {at: tidy(header) for at, header in enumerate(headers) if at and header.strip()}
     absorbances = [at for at, header in named.items() if header.casefold().startswith("absorbance")]
     named = {absorbances[0]: name} if len(absorbances) == 1 else named
-    while rows and not math.isfinite(number(rows[-1][1][0])):  # a footer
-        rows = rows[:-1]
-    for line, cells in rows:
-        if not named or len(cells) <= max(named) or not math.isfinite(number(cells[0])):
+    axis = _wavelengths([cells[0] for _, cells in rows])
+    rows = rows[: max(axis) + 1]  # without a footer
+    for at, (line, cells) in enumerate(rows):
+        if not named or len(cells) <= max(named) or at not in axis:
             raise InputError(f"line {line} needs a wavelength and a value")
     values = np.array([[number(cells[at]) for _, cells in rows] for at in named])
     for row in values:  # an instrument writes NaN where no light got through, as in a water band
         if 0 < (dark := np.isnan(row)).mean() <= DARK_SHARE:
             row[dark] = np.interp(np.flatnonzero(dark), np.flatnonzero(~dark), row[~dark])
-    return Spectra.of([number(cells[0]) for _, cells in rows], values, list(named.values()), list(named.values()))
+    return Spectra.of(list(axis.values()), values, list(named.values()), list(named.values()))

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from fakeredis import FakeRedis, FakeServer
 
@@ -29,21 +30,22 @@ def test_a_batch_from_its_pitch_to_another_tank(fermtwin, monkeypatch):
         return result.stdout if result.returncode == 0 else f"refused: {result.stderr}"
 
     def job(session):
-        pitch = (datetime.now(UTC) - timedelta(hours=60)).astimezone().strftime("%Y-%m-%d %H:%M")
-        assert "batch started" in batch("start FV1 2041 --sg 1.052 --volume-l 1000 --recipe ale --at", pitch)
+        pitch = (datetime.now(UTC) - timedelta(hours=60)).astimezone(ZoneInfo("Asia/Tokyo")).strftime("%Y-%m-%d %H:%M")
+        monkeypatch.setenv("FERMTWIN_TIME_ZONE", "Asia/Tokyo")
+        assert "2041 pitched at 12.9 °P" in batch("start FV1 2041 --sg 1.052 --volume-l 1000 --recipe ale --at", pitch)
         assert any("sample_due" in batch("show FV1") or session.ended.wait(0.2) for _ in range(100))
-        assert "still running" in batch("start FV1 2042") and "started" in batch("start FV1 2041 --style IPA")
-        assert "acknowledgement" in batch("ack FV1 sample_due")
+        assert "still running" in batch("start FV1 2042") and "at 12.9 °P" in batch("start fv1 2041 --style IPA")
+        assert "Acknowledged" in batch("ack FV1 sample_due")
         assert "sample_due (acknowledged)" in batch("show FV1")
-        assert "use --sg" in batch("sample FV1 --plato 1.050") and "no batch is running" in batch(
-            "sample FV7 --sg 1.02"
-        )
-        assert batch("sample FV1 --sg 1.020 --temp-f 66").startswith("FV1: sample")
+        assert "use --sg" in batch("sample FV1 --plato 1.050")
+        assert "no batch is running in tank FV7. These have one: FV1" in batch("sample FV7 --sg 1.02")
+        assert "Sample: 5.1 °P, 18.9 °C" in batch("sample FV1 --sg 1.020 --temp-f 66")
         assert "refused: fermtwin: FV1: commands need a read-back" in batch("mode FV1 automatic")
-        assert "diacetyl" in batch("crash FV1") and "addition" in batch("add FV1 dry_hop")
+        assert "diacetyl" in batch("crash FV1") and "Added: dry hop" in batch("add FV1 dry_hop")
         assert "holds 1,000 L" in batch("transfer FV1 FV2 --volume-l 1500")
-        assert "FV2: batch started" in batch("transfer FV1 FV2")
+        assert "moved in" in batch("transfer FV1 FV2")
         assert "batch 2041, day 2.5" in batch("show FV2") and "no batch is running" in batch("end FV1")
+        assert "FV2" in (cellar := batch("show")) and "FV1" not in cellar
 
     with_service(monkeypatch, job)
 

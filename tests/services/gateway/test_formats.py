@@ -141,3 +141,12 @@ def test_tilts_are_told_apart_by_token_colour_and_address():
 def test_a_device_sends_only_measurements_of_its_own_tank(body):
     with pytest.raises(NotAMeasurement):
         readings_in(body, device("json"), NOW)
+
+
+def test_a_tiltbridge_with_no_tilt_in_range_is_no_fault():
+    assert readings_in({"tilts": None}, device("tiltbridge"), NOW) == ([], [])
+
+
+def test_brewfathers_target_is_the_setpoint():
+    body = {"name": "a", "temp": 66.2, "temp_target": 68, "temp_unit": "F"}
+    assert readings_in(body, device("brewfather"), NOW)[0][0].setpoint_c == 20

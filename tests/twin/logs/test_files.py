@@ -74,6 +74,24 @@ def test_a_workbook_reads_as_its_csv_does(tmp_path, clock):
     assert read_log(tmp_path / "brew.xlsx") == read_log(tmp_path / "brew.csv")
 
 
+def test_each_sheet_is_a_batch_and_a_bad_one_stops_no_other(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes", "Keep the door shut"])
+    for title, day in (("FV1", "2024-05-21"), ("FV2", "2024-05-22"), ("FV3", "Monday")):
+        sheet = book.create_sheet(title)
+        sheet.append(["Date", "SG"])
+        sheet.append([day, 1.05])
+    book.save(tmp_path / "cellar.xlsx")
+    log = read_log(tmp_path / "cellar.xlsx")
+    assert [batch.started.batch_id for batch in log.batches] == ["FV1", "FV2"]
+    assert [(one.source, "'Monday'" in one.reason) for one in log.rejected] == [("cellar.xlsx, sheet FV3", True)]
+
+
+def test_a_batch_number_that_was_saved_as_a_decimal(read):
+    log = read("Batch,Day,SG", "1960.0,0,1.050", "1960,1,1.040", "1960.1,0,1.050")
+    assert [batch.started.batch_id for batch in log.batches] == ["1960", "1960.1"]
+
+
 def test_a_damaged_workbook_is_named(tmp_path):
     with zipfile.ZipFile(tmp_path / "brew.xlsx", "w") as book:
         book.writestr("xl/workbook.xml", "<workbook/>")

@@ -1,3 +1,6 @@
+import re
+import struct
+
 import numpy as np
 import openpyxl
 import pytest
@@ -18,6 +21,7 @@ SAVED = {
     "spaced thousands and a total": lambda text: (
         text.replace(",1100,", ",1 100,").replace(",1200,", ",1.2E+03,") + "Total,1"
     ).encode(),
+    "marked thousands": lambda text: re.sub(r";1(\d{3})\b", r";1,\1", text.replace(",", ";")).encode(),
     "tabs in UTF-16": lambda text: text.replace(",", "\t").encode("utf-16"),
     "a title, empty rows and capitals": lambda text: (
         f"Run 7, März\r\n\r\n{text.replace('sample', 'Sample')},,,\n".encode("cp1252")
@@ -36,11 +40,30 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, save):
 
 def test_a_workbook_and_a_falling_axis(tmp_path):
     book = openpyxl.Workbook()
+    book.active.append(["Notes come first"])
+    book.active = book.create_sheet()
     for row in (["Our run"], [], ["id", "abv", *AXIS[::-1].tolist()], [7, 4.5, *range(81)]):
         book.active.append(row)
     book.save(tmp_path / "a.xlsx")
     found = read_spectra(tmp_path / "a.xlsx")
     assert (found.samples, found.column("abv"), found.axis[0], found.values[0, 0]) == (["7"], ["4.5"], 900, 80)
+
+
+def opus_file(values):
+    """A header, a directory, an absorbance block, and the block that describes its axis."""
+
+    def parameter(name, kind, value):
+        return name + b"\0" + struct.pack("<hh", kind, len(value) // 2) + value
+
+    numbers = {b"FXV": AXIS[0], b"LXV": AXIS[-1], b"CSF": 1, b"MXY": values.max(), b"MNY": values.min()}
+    status = [parameter(name, 1, struct.pack("<d", value)) for name, value in numbers.items()]
+    status += [parameter(name, 0, struct.pack("<i", value)) for name, value in ((b"NPT", len(values)), (b"DPF", 1))]
+    status += [parameter(b"DXU", 3, b"NM\0\0"), parameter(b"END", 0, b"")]
+    blocks = {0x100F: values.astype("<f4").tobytes(), 0x101F: b"".join(status)}
+    directory, start = struct.pack("<3i", 0x3400, 9, 24), 60
+    for kind, block in blocks.items():
+        directory, start = directory + struct.pack("<3i", kind, len(block) // 4, start), start + len(block)
+    return b"\n\n\xfe\xfe" + struct.pack("<d3i", 920622, 24, 3, 3) + directory + b"".join(blocks.values())
 
 
 def test_instrument_files(tmp_path):
@@ -63,11 +86,11 @@ def test_instrument_files(tmp_path):
     spc = spc_io.SPC(xarray=AXIS)
     spc.add_subfile(yarray=values)
     (tmp_path / "scan.spc").write_bytes(spc.to_spc_raw().to_bytes())
-    for ending in ("csv", "jdx", "spc"):
+    (tmp_path / "scan.0").write_bytes(opus_file(values))
+    for ending in ("csv", "jdx", "spc", "0"):
         found = read_spectra(tmp_path / f"scan.{ending}")
-        assert (
-            found.samples == ["scan"] and np.allclose(found.axis, AXIS) and np.allclose(found.values, values, atol=1e-6)
-        )
+        assert found.samples == ["scan.0" if ending == "0" else "scan"]
+        assert np.allclose(found.axis, AXIS) and np.allclose(found.values, values, atol=1e-6)
 
 
 def cell(line, column, text):
@@ -84,7 +107,7 @@ def cell(line, column, text):
         (cell(5, 1, "4.o"), r"line 5 \(s3\): its alcohol, '4.o', is not a number"),
         (cell(6, 9, "x"), r"line 6 \(s4\) has no number at 950"),
         (cell(1, 5, "900"), "wavelength 900 comes twice"),
-        (cell(1, 84, "1.700"), "1.7 looks like thousands"),
+        (cell(1, 84, "1.7"), "1.7 looks like thousands"),
         (cell(1, 1, "abv"), "no column 'alcohol'.*abv"),
         (lambda rows: rows[2].pop(), "line 3 has 84 cells, and the header has 85"),
         (lambda rows: rows[2].append("1"), "line 3 has 86 cells"),

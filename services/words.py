@@ -4,22 +4,27 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Self
 from zoneinfo import ZoneInfo
 
-from fermtwin.services.settings import VolumeUnit
+from fermtwin.services.settings import Settings, VolumeUnit
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.ranges import RANGES
-from fermtwin.twin.units import Units, plato_from_sg, sg_from_plato, to_celsius
+from fermtwin.twin.units import LITRES_PER, Units, plato_from_sg, sg_from_plato, to_celsius
 
-_LITRES = {"l": ("L", 1.0), "hl": ("hL", 100.0), "gal": ("US gal", 3.785412), "bbl": ("bbl", 117.347765)}
+_VOLUMES = {"l": "L", "hl": "hL", "gal": "US gal", "bbl": "bbl"}
 _KG_PER_LB = 0.45359237
 
 
 @dataclass(frozen=True)
 class Words:
-    units: Units
-    volume_unit: VolumeUnit
-    zone: ZoneInfo
+    units: Units = Units()
+    volume_unit: VolumeUnit = "l"
+    zone: ZoneInfo = ZoneInfo("UTC")
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.units, settings.volume_unit, settings.time_zone)
 
     @property
     def gravity_label(self) -> str:
@@ -31,7 +36,7 @@ class Words:
 
     @property
     def volume_label(self) -> str:
-        return _LITRES[self.volume_unit][0]
+        return _VOLUMES[self.volume_unit]
 
     @property
     def weight_label(self) -> str:
@@ -44,7 +49,7 @@ class Words:
         return round(1.8 * temp_c + 32 if self.units.temp_unit == "f" else temp_c, 2)
 
     def volume(self, litres: float) -> str:
-        return f"{round(litres / _LITRES[self.volume_unit][1], 1):,g} {self.volume_label}"
+        return f"{round(litres / LITRES_PER[self.volume_unit], 1):,g} {self.volume_label}"
 
     def weight(self, kg: float) -> str:
         return f"{round(kg / _KG_PER_LB if self.weight_label == 'lb' else kg, 2):,g} {self.weight_label}"
@@ -87,7 +92,7 @@ class Words:
 
     def to_litres(self, text: str) -> float | None:
         value = number(text, "Volume")
-        return value and value * _LITRES[self.volume_unit][1]
+        return value and value * LITRES_PER[self.volume_unit]
 
     def to_kg(self, text: str) -> float | None:
         value = number(text, "Sugar")

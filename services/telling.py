@@ -1,10 +1,16 @@
-"""An entry in a tank's diary, in a brewer's words."""
+"""What has happened to a tank, and what is to come, in a brewer's words."""
 
-from fermtwin.control.diary import Entry
-from fermtwin.services.page.words import Words
+import re
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from fermtwin.services.words import Words
 from fermtwin.twin import events
 from fermtwin.twin.alerts.names import NAMES, headline
 from fermtwin.twin.outputs import Alert
+
+if TYPE_CHECKING:
+    from fermtwin.control.status import Span, TankStatus
 
 MODES = {
     "off": ("Off", "No advice, and no setpoints."),
@@ -14,7 +20,30 @@ MODES = {
 }
 
 
-def told(entry: Entry, words: Words) -> str:
+def by_name(name: str) -> list[tuple[int, str]]:
+    """FV2 comes before FV10."""
+    return [(int(part), "") if part.isdecimal() else (-1, part.casefold()) for part in re.split(r"(\d+)", name)]
+
+
+def when_told(tank: "TankStatus", times: "Span | None", past: str, now: datetime, words: Words) -> tuple[str, str]:
+    """An answer and a remark. Only the `finished` alert, and never a forecast, lets the answer be `past`."""
+    kinds = {notice.alert.kind for notice in tank.notices if notice.stands}
+    if "stuck" in kinds:
+        return "–", "it has stopped short"
+    if not (times and tank.batch):
+        return "–", ""
+    if "finished" in kinds and times.median <= now:
+        return past, "confirm by a sample"
+    if "finished" not in kinds and "plato" not in tank.batch.levels_at(now):
+        return "–", "it needs a gravity"
+    if times.median <= now:
+        return "Soon", "not yet confirmed"
+    first, last = (words.day(time)[4:] for time in (max(times.low, now), times.high))
+    hour = f"about {times.median.astimezone(words.zone):%H}:00"
+    return words.day(times.median), f"{first} to {last}" if first != last else hour
+
+
+def told(entry: events.TankInput | Alert, words: Words) -> str:
     say = words.units
     match entry:
         case Alert():
@@ -33,7 +62,9 @@ def told(entry: Entry, words: Words) -> str:
             amount = words.volume(entry.volume_l) if entry.volume_l else "all"
             return f"Moved {amount} to {entry.to_tank_id or 'elsewhere'}."
         case events.BatchStarted():
-            return f"Batch {entry.batch_id} pitched."
+            at = f" at {say.gravity(entry.og_plato)}" if entry.og_plato else ""
+            moved = f", and moved in on {words.moment(entry.moved_in)}" if entry.moved_in else ""
+            return f"Batch {entry.batch_id} pitched{at}{moved}."
         case events.Acknowledgement():
             return f"Acknowledged: {NAMES[entry.kind]}"
         case events.ReadingStruck():

@@ -1,0 +1,45 @@
+"""The actions whose events depend on what a tank holds. The page and the `batch` commands share them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from fermtwin.services.stream.desk import Desk
+from fermtwin.twin.errors import InputError
+from fermtwin.twin.events import BatchStarted, Transfer
+from fermtwin.twin.ranges import OG_RANGE
+
+Make = Callable[..., Any]  # an event from its class and fields, with the time and the person filled in
+
+
+def start(desk: Desk, make: Make, tank_id: str, batch_id: str, stated: Mapping[str, Any], adopt: bool) -> BatchStarted:
+    """Of the same batch, or of one that a sensor began if it is to `adopt` that, what is not stated stays."""
+    held, facts = desk.held(tank_id), {name: value for name, value in stated.items() if value is not None}
+    if held.batch and held.announced and held.batch.started.batch_id != batch_id:
+        raise _occupied(held.batch.started)
+    if held.batch and (adopt or held.batch.started.batch_id == batch_id):
+        facts = {name: value for name, value in held.batch.started if name not in ("event_id", "by")} | facts
+    return make(BatchStarted, **facts | {"tank_id": tank_id, "batch_id": batch_id})
+
+
+def transfer(
+    desk: Desk, make: Make, tank_id: str, to_tank_id: str, volume_l: float | None
+) -> tuple[Transfer, BatchStarted]:
+    """The batch keeps its pitch time, recipe and band, and its additions become part of its original gravity."""
+    if to_tank_id == tank_id:
+        raise InputError("a batch cannot move into its own tank")
+    if (there := desk.held(to_tank_id)).batch and there.announced:
+        raise _occupied(there.batch.started)
+    batch, leaving = desk.running(tank_id), make(Transfer, to_tank_id=to_tank_id, volume_l=volume_l)
+    started, journal, og_plato = batch.started, batch.journal, batch.started.og_plato or batch.top_plato or 0
+    arriving = {name: value for name, value in started if name not in ("event_id", "by")} | {
+        "tank_id": to_tank_id,
+        "moved_in": leaving.time,
+        "og_plato": journal.enriched(og_plato) if og_plato >= OG_RANGE[0] else None,
+        "volume_l": volume_l or (started.volume_l and started.volume_l + journal.changed_l),
+        "hopped_hours": journal.hopped_h,
+    }
+    return leaving, make(BatchStarted, **arriving)
+
+
+def _occupied(started: BatchStarted) -> InputError:
+    return InputError(f"batch {started.batch_id} is still running in {started.tank_id}: end it first")
