@@ -3,7 +3,7 @@
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +47,19 @@ def trials(log, outputs, earlier):
         }
 
 
+def tank_times(log, outputs):
+    """At its first sample from day 3 on, when its tank should come free, against its last row."""
+    band, last_h = log.started.reference, (log.last_time - log.started.time).total_seconds() / 3600
+    forecasts = (one for one in outputs if one.type == "forecast" and one.outlook and 72 <= one.hours < last_h)
+    for forecast in islice(forecasts, 1) if band and log.started.tank_id == log.started.batch_id else ():
+        free = band.free_hours(forecast.finish_hours)
+        yield {
+            "tank free": abs(free.median - last_h) / 24,
+            "the finish alone": abs(forecast.finish_hours.median - last_h) / 24,
+            "coverage": float(free.low <= last_h <= free.high),
+        }
+
+
 def main(file):
     logs = [log for log in read_log(Path(file)).batches if len(daily_medians(log)) > 1]
     cases = []
@@ -57,7 +70,10 @@ def main(file):
         cases += [(log, earlier)] if len(earlier) >= EARLIER_BATCHES else []
     table = {}
     for name, prepare in (("with the brand's band", with_band), ("with no history", lambda log, earlier: log)):
-        outputs = outputs_of([prepare(*case) for case in cases])
+        outputs = outputs_of(prepared := [prepare(*case) for case in cases])
+        if frees := [row for log in prepared for row in tank_times(log, outputs[log.started.batch_id])]:
+            print(f"Days from the last row, in {len(frees)} completed batches")
+            print(pd.DataFrame(frees).agg(["mean", "median"]).round(2))
         rows = [row for log, earlier in cases for row in trials(log, outputs[log.started.batch_id], earlier)]
         table[name] = means = pd.DataFrame(rows).mean()
         means["below the better baseline"] = (

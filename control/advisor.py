@@ -28,6 +28,7 @@ WHILE_MOVING_H = 1.0  # a ramp is advised an hour at a time
 RESCUE_C = 3.0  # above the recipe, for a stalling batch
 LONGEST_REST_H = 168.0  # after the finish, with no diacetyl test
 USUAL_PACE_MARGIN = 1.15
+SHOWS_PACE_H = 24.0  # before that, a batch can be behind only a finish that people have stated
 DISAGREEMENT_PLATO = 0.1  # beyond the forecast's interval
 _STEPS_H = np.linspace(SLOT_H, STEPS * SLOT_H, STEPS)
 _STATUS: dict[Cause, ProposalStatus] = {"failed": "failed", "disagrees": "fallback"}
@@ -51,7 +52,7 @@ class Advisor:
         temps_c = progress.values(TEMP, 1.5)[-1:].tolist()
         if hours < self.next_h or twin.book.blind or not temps_c or not len(progress.values(PLATO, 48)):
             return None
-        if stated.jacket == "none" if stated else seen.expected.product == "wash":
+        if seen.expected.is_uncooled:
             self.next_h = 1e9
             return washback_advice(twin, seen)
         if stated and (commanded_c is not None or cursor.step(stated).kind == "crash"):
@@ -125,6 +126,7 @@ class Advisor:
         due_h = recipe.finish_hours
         if due_h is None and (band := started.reference) and band.highest_final_plato is not None:
             due_h = band.hours[int(np.argmax(np.array(band.median) <= band.median[-1] + FINISH_WITHIN_PLATO))]
+        shows_pace = seen.hours >= SHOWS_PACE_H
         rested = finished is not None and (
             bool(seen.journal.result("diacetyl_passed", seen.hours - 48))
             or seen.hours - finished.raised_h > LONGEST_REST_H
@@ -138,7 +140,7 @@ class Advisor:
             temp_c=temp_c,
             setpoint_c=from_c,
             rests=seen.expected.product in ("beer", None) and not rested,
-            due_h=due_h or USUAL_PACE_MARGIN * (self.usual_finish_h or 0) or None,
+            due_h=due_h or (shows_pace and USUAL_PACE_MARGIN * (self.usual_finish_h or 0)) or None,
             only_warmer=due_h is None,
             fragile=self.fragile,
         )

@@ -8,10 +8,12 @@ from fermtwin.control.notices import Notice
 from fermtwin.control.steps import Cursor
 from fermtwin.control.supervisor import Supervisor
 from fermtwin.control.tank import Tank
+from fermtwin.twin.alerts.evidence import MOVED_PLATO
 from fermtwin.twin.alerts.expectations import Expectations
 from fermtwin.twin.batch_twin import BatchTwin
 from fermtwin.twin.events import Mode
 from fermtwin.twin.grid import CHANNELS
+from fermtwin.twin.progress import Progress
 from fermtwin.twin.recipe import Recipe
 
 CURRENT = timedelta(hours=48)  # an older value is not shown as the tank's
@@ -40,7 +42,8 @@ class BatchStatus:
     read_at: datetime | None  # its gravity, if it has had one: a thermostat must not hide a dead hydrometer
     forecast_12h_plato: float | None
     finish: Span | None
-    free: Span | None  # once the recipe's steps are over too
+    free: Span | None  # once the recipe's steps, or the brand's usual days in the tank, are over too
+    stops_short: bool
     mode: Mode
     commanding: bool
     asks_until: datetime | None  # for a plan or a crash to be approved
@@ -53,20 +56,25 @@ class BatchStatus:
         def at(hours: float) -> datetime:
             return started.time + timedelta(hours=hours)
 
-        finish = forecast.finish_hours if forecast and "stuck" not in batch.book.standing else None
+        levels = _levels(progress := batch.progress(), batch)
+        stops_short = "stuck" in batch.book.standing or _stops_short(batch, progress)
+        finish = forecast.finish_hours if forecast and not stops_short else None
         finishes_h = (finish.low, finish.median, finish.high) if finish else ()
         frees_h = [_free_h(started.recipe, supervisor.cursor, finish_h, batch.now_h) for finish_h in finishes_h]
+        if finish and started.reference and not (started.recipe and started.recipe.steps):
+            frees_h = [hours for _, hours in started.reference.free_hours(finish)]
         waiting = supervisor.open_proposal if supervisor.mode == "approve" and not supervisor.approval else None
         return cls(
             batch_id=started.batch_id,
             beer=started.brand or started.style,
             product=Expectations(started).product,
             pitched=started.time,
-            levels={name: Level(value, at(hours)) for name, (value, hours) in _levels(batch).items()},
+            levels={name: Level(value, at(hours)) for name, (value, hours) in levels.items()},
             read_at=None if last_h is None else at(last_h),
             forecast_12h_plato=forecast.plato.median[-1] if forecast and forecast.plato else None,
             finish=Span(*map(at, finishes_h)) if finish else None,
             free=Span(*map(at, frees_h)) if finish else None,
+            stops_short=stops_short,
             mode=supervisor.mode,
             commanding=supervisor.guard is not None,
             asks_until=at(1e5) if supervisor.cursor.crash_waiting else waiting.expires_at if waiting else None,
@@ -89,9 +97,18 @@ class TankStatus:
         return cls(tank_id, batch, tank.ended.time if tank.ended else None, list(tank.diary.board.notices.values()))
 
 
-def _levels(batch: BatchTwin) -> dict[str, tuple[float, float]]:
+def _stops_short(batch: BatchTwin, progress: Progress) -> bool:
+    """The forecast sees it settling where it is, well above where it should end. That is no finish to plan by."""
+    final = batch.forecast.final_plato if batch.forecast and "finished" not in batch.book.standing else None
+    if final is None or progress.plato is None or progress.og_plato is None:
+        return False
+    highest_plato = Expectations(batch.started).highest_final_plato(progress.og_plato)
+    return final.median > max(highest_plato + MOVED_PLATO, progress.plato - 2 * MOVED_PLATO)
+
+
+def _levels(progress: Progress, batch: BatchTwin) -> dict[str, tuple[float, float]]:
     """Each channel's latest half hour that cleaning has kept, and when it was last read in that."""
-    progress, levels = batch.progress(), {}
+    levels = {}
     for channel, name in enumerate(CHANNELS):
         if len(ages_h := progress.ages_h(channel)):
             hours = min(progress.hours - float(ages_h[0]), batch.history.last_h(name) or 0)

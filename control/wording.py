@@ -9,6 +9,7 @@ from fermtwin.twin.units import Units
 
 Cause = Literal[
     "on_time",
+    "back",
     "steps",
     "behind",
     "ahead",
@@ -23,6 +24,7 @@ Cause = Literal[
 ]
 _WHY: dict[Cause, str] = {
     "on_time": "nothing calls for leaving the {whose} temperature of {target}.",
+    "back": "this goes back to the {whose} temperature of {target}.",
     "steps": "this follows the recipe's steps.",
     "behind": "the batch is behind its usual pace.",
     "ahead": "the batch is ahead of its usual pace.",
@@ -48,6 +50,7 @@ def reason(plan: Plan, cause: Cause, target_c: float, assumed: bool, saves_h: fl
         until = np.argmax(np.append(onward_c < np.maximum.accumulate(onward_c) - 0.3, True))
         turn = far[0] + np.argmax(onward_c[:until] > onward_c[:until].max() - 0.15)
         action += f", reaching {say.temp(plan.setpoint_c[turn])} in {plan.ahead_h[turn]:.0f} h"
+    cause = "back" if cause == "on_time" and verb != "Hold at" else cause
     why = _WHY[cause].format(whose="usual" if assumed else "recipe's", target=say.temp(target_c))
     if abs(saves_h) >= 1 and cause in ("behind", "ahead", "speed", "rise"):
         why += f" Gravity should finish about {abs(saves_h):.0f} h {'sooner' if saves_h > 0 else 'later'} for it."

@@ -12,6 +12,11 @@ TICK_AFTER = timedelta(hours=1)
 LONGEST_TICK = timedelta(days=7)  # through a gap, well short of what the clock would doubt
 
 
+def events_of(logs: Sequence[BatchLog]) -> list[Input]:
+    """All that a `Cellar` needs to live through these batches."""
+    return list(with_ticks(tank_events(separated(logs))))
+
+
 def separated(logs: Sequence[BatchLog]) -> list[BatchLog]:
     """Oldest first. A batch that its log puts in a tank still in use gets a tank of its own."""
     result, busy_until = [], dict[str, datetime]()

@@ -1,7 +1,7 @@
 """What has happened to a tank, and what is to come, in a brewer's words."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from fermtwin.services.words import Words
@@ -28,19 +28,18 @@ def by_name(name: str) -> list[tuple[int, str]]:
 def when_told(tank: "TankStatus", times: "Span | None", past: str, now: datetime, words: Words) -> tuple[str, str]:
     """An answer and a remark. Only the `finished` alert, and never a forecast, lets the answer be `past`."""
     kinds = {notice.alert.kind for notice in tank.notices if notice.stands}
-    if "stuck" in kinds:
-        return "–", "it has stopped short"
+    if tank.batch and tank.batch.stops_short:
+        return "–", "it has stopped short" if "stuck" in kinds else "it may stop short"
     if not (times and tank.batch):
         return "–", ""
-    if "finished" in kinds and times.median <= now:
+    if times.median <= now and "finished" in kinds:
         return past, "confirm by a sample"
-    if "finished" not in kinds and "plato" not in tank.batch.levels_at(now):
-        return "–", "it needs a gravity"
     if times.median <= now:
-        return "Soon", "not yet confirmed"
-    first, last = (words.day(time)[4:] for time in (max(times.low, now), times.high))
-    hour = f"about {times.median.astimezone(words.zone):%H}:00"
-    return words.day(times.median), f"{first} to {last}" if first != last else hour
+        return "Due", "not yet confirmed" if "plato" in tank.batch.levels_at(now) else "it needs a gravity"
+    low, median, high = (time.astimezone(words.zone) for time in (max(times.low, now), times.median, times.high))
+    if high - now < timedelta(days=6) and (tank.batch.product == "wash" or high - low < timedelta(hours=24)):
+        return f"{median:%a %H}:00", f"{low:%a %H}:00 to {high + timedelta(minutes=59):%a %H}:00"
+    return words.day(median), f"{words.day(low)[4:]} to {words.day(high)[4:]}"
 
 
 def told(entry: events.TankInput | Alert, words: Words) -> str:

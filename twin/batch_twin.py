@@ -35,6 +35,8 @@ from fermtwin.twin.wine.channels import PROBES, Wine
 from fermtwin.twin.wine.vlstm import WINDOW
 
 FRESH_H = (1.0, 6.0)  # the least and most that a sensor's reading stays fresh: three of its intervals
+LAGGING_PERCENT = 8.0  # of attenuation
+DRIEST_PLATO = -4.5
 HOUR = timedelta(hours=1)
 NORMAL_RANGE_C = 6.5  # either side of the tank's temperature
 
@@ -111,8 +113,10 @@ class BatchTwin:
 
     def check_lab(self, units: Units) -> list[Alert]:
         """After anything that a person does, and as each slot closes."""
-        expected = Expectations(self.started)
-        return self.book_changes(lab_changes(self.journal, expected, self._og_plato(), self.now_h, self.book, units))
+        expected, og_plato, latest = Expectations(self.started), self._og_plato(), self.forecast
+        percent = latest.attenuation_percent if latest and self.now_h - latest.hours <= 12 else None
+        lagging = percent is not None and percent < LAGGING_PERCENT
+        return self.book_changes(lab_changes(self.journal, expected, og_plato, lagging, self.now_h, self.book, units))
 
     def add(self, event: Addition | Fill) -> list[Alert]:
         self.journal.add(event, self.hours_at(event.time), self.started.volume_l)
@@ -265,7 +269,9 @@ class BatchTwin:
         if sample.method == "refractometer" and sample.plato is not None:
             if not known:
                 raise InputError("a refractometer reading needs the original gravity: state it in the batch")
-            return round(plato_from_refractometer(sample.plato, og_plato), 2)
+            if (plato := round(plato_from_refractometer(sample.plato, og_plato), 2)) < DRIEST_PLATO or sample.plato < 0:
+                raise InputError(f"no refractometer reads {sample.plato:g} °Bx in this batch: was it a hydrometer?")
+            return plato
         measured = any("plato" in tracks for name, tracks in self.history.tracks.items() if name != ROUGH_SAMPLES)
         if known and sample.plato is None and sample.sugar_g_l is not None and not measured:
             return round(plato_from_sugar(sample.sugar_g_l, og_plato), 2)

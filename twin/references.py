@@ -1,5 +1,6 @@
 """Where a brand's gravity usually lies at each hour, and the file that holds a cellar's brands."""
 
+import math
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -9,21 +10,30 @@ from pydantic import Field, ValidationError, model_validator
 
 from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.message import Message, Name
+from fermtwin.twin.outputs import Interval
 
 MAX_FILE_BYTES = 20_000_000
 Plato = Annotated[float, Field(ge=-100, le=100)]
 Line = Annotated[list[Plato], Field(min_length=2, max_length=200)]
+Hours = Annotated[float, Field(ge=0, le=1e5)]
+
+
+class Kept(Interval, extra="forbid"):
+    low: Hours
+    median: Hours
+    high: Hours
 
 
 class Reference(Message):
     """A 99 % band, in °P. It runs in straight lines between its points, and says nothing after the last."""
 
     batches: int = Field(ge=1)
-    hours: list[Annotated[float, Field(ge=0, le=1e5)]]
+    hours: list[Hours]
     low: Line
     median: Line
     high: Line
     highest_final_plato: Plato | None = None  # a batch that settles above this has stopped short
+    kept_hours: Kept | None = None  # how long its batches stay in the log once their gravity has settled
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -32,6 +42,14 @@ class Reference(Message):
         if any(later < earlier for earlier, later in pairwise(self.hours)):
             raise ValueError("hours must rise")
         return self
+
+    def free_hours(self, finish: Interval) -> Interval:
+        """When a batch with that finish leaves its tank. The two spreads are taken to be independent."""
+        kept = self.kept_hours or Kept(low=0, median=0, high=0)
+        median = finish.median + kept.median
+        below = math.hypot(finish.median - finish.low, kept.median - kept.low)
+        above = math.hypot(finish.high - finish.median, kept.high - kept.median)
+        return Interval(low=median - below, median=median, high=median + above)
 
     def edges(self, hours: float) -> tuple[float, float]:
         return float(np.interp(hours, self.hours, self.low)), float(np.interp(hours, self.hours, self.high))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fermtwin.twin.analysis import OG_APART_PLATO, UNFERMENTED_H
 from fermtwin.twin.events import BatchStarted
 from fermtwin.twin.history.history import MAX_SENSORS
 from fermtwin.twin.ranges import RANGES
@@ -39,7 +40,7 @@ class Screen:
         if len(self.sensors) < MAX_SENSORS:
             self.sensors[sensor] = witness
         verdict, reason = _judge(witness, hours, values, started)
-        if hours >= witness.heard_h and "plato" in values and _is_lone_jump(witness, hours, values["plato"]):
+        if hours >= witness.heard_h and "plato" in values and _is_lone_jump(witness, hours, values["plato"], started):
             verdict, witness.jumped_to_plato = "jump", values["plato"]
             values.clear()
         if hours > witness.heard_h:
@@ -107,9 +108,11 @@ def _is_sg(value: float, witness: Witness, hours: float, started: BatchStarted) 
     )
 
 
-def _is_lone_jump(witness: Witness, hours: float, plato: float) -> bool:
+def _is_lone_jump(witness: Witness, hours: float, plato: float, started: BatchStarted) -> bool:
     """A jump waits for the next reading to agree. Two hydrometers that take turns under one name never do."""
     if witness.plato is None or hours - witness.plato_h > JUMP_WITHIN_H or abs(plato - witness.plato) <= JUMP_PLATO:
         return False
+    if started.og_plato and hours <= UNFERMENTED_H and abs(plato - started.og_plato) <= OG_APART_PLATO:
+        return False  # it is the reading before that was astray
     seconded = witness.jumped_to_plato is not None and abs(plato - witness.jumped_to_plato) <= JUMP_PLATO
     return not seconded or hours == witness.heard_h

@@ -25,7 +25,7 @@ from fermtwin.services.cli.options import (
     read_logs,
     with_log_options,
 )
-from fermtwin.services.playback import separated, tank_events, with_ticks
+from fermtwin.services.playback import events_of, separated, tank_events
 from fermtwin.twin.events import Input, SettingsChanged, to_json
 from fermtwin.twin.outputs import Output
 
@@ -108,7 +108,7 @@ def _prepare(
     planned = [replace(log, started=log.started.model_copy(update=plan(log.started.brand))) for log in logs.batches]
     logs.batches = separated(planned)
     out.mkdir(parents=True, exist_ok=True)
-    events = list(with_ticks(tank_events(logs.batches)))
+    events = events_of(logs.batches)
     return logs, [SettingsChanged(time=events[0].time, units=cellar_words().units), *events]
 
 

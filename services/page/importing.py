@@ -3,8 +3,6 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,7 +20,6 @@ from fermtwin.twin.ranges import LAB_RANGES
 from fermtwin.twin.references import load_references
 
 SAME = 0.045  # what rounding and a change of unit can do to a value
-EKOS_TANKS = {"tank_id": "Batch Locations"}  # filled in only while a batch runs, so of no use to a backtest
 STILL_RUNNING = timedelta(days=14)  # a batch whose last row is older has left its tank
 
 
@@ -70,10 +67,7 @@ def _read(form: Form) -> tuple[list[BatchLog], list[str]]:
         name = "".join(filter(str.isprintable, Path(upload.filename).name)).strip(". ")[-60:] or "log"
         with (path := Path(folder, name)).open("wb") as file:
             shutil.copyfileobj(upload.file, file)
-        log = read_log(path, options := LogOptions(time_zone=form.words.zone.key, **stated))
-        if all(one.started.tank_id == one.started.batch_id for one in log.batches):
-            with suppress(InputError):
-                log = read_log(path, replace(options, columns=EKOS_TANKS))
+        log = read_log(path, LogOptions(time_zone=form.words.zone.key, **stated))
     recent = [one for one in log.rejected if one.time is None or form.now - one.time < STILL_RUNNING]
     return log.batches, [f"{one.source}: {one.reason}" for one in recent[-5:]]
 

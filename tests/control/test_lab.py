@@ -1,9 +1,9 @@
-"""What a laboratory's analysis does to a batch."""
+"""What samples and a laboratory's analyses do to a batch."""
 
 import pytest
 
-from fermtwin.twin import Addition, ReadingStruck, Sample
-from helpers import TANK, alerts, at, in_order, kinds, only, readings, run, tick, unadvised
+from fermtwin.twin import Addition, Reading, ReadingStruck, Sample
+from helpers import TANK, alerts, at, in_order, kinds, lines, only, readings, run, tick, unadvised
 
 
 def analysed(hours, **found):
@@ -41,3 +41,68 @@ def test_low_nitrogen_warns_in_wort_until_it_is_fed_and_not_once_yeast_has_taken
     outputs = run(unadvised(), analysed(1, nitrogen_mg_l=110), [fed], analysed(70, nitrogen_mg_l=60), [tick(71)])
     raised, cleared = alerts(outputs, "low_nitrogen", None)
     assert "sluggish" in raised.message and (cleared.state, cleared.hours) == ("cleared", 3)
+
+
+def mornings(values, **facts):
+    """A gravity each day, with whatever else was tested that day."""
+    samples = [
+        Sample(tank_id=TANK, time=at(24 * day), **(one if isinstance(one, dict) else {"plato": one}))
+        for day, one in enumerate(values)
+    ]
+    return [*unadvised(**facts), *samples, tick(24 * len(values) - 23)]
+
+
+WHITE = [22, 21, 18, 14, 10, 6.5, 3.5, 1.2, -0.2, -0.9]
+
+
+def test_a_sweet_sample_takes_a_finish_back_at_once_and_the_wine_is_then_stuck_until_it_is_dry():
+    days = [*WHITE, *[-1.1] * 5, {"sugar_g_l": 12}, *[-1.1] * 8]
+    outputs = run(mornings(days, product="wine", og_plato=22))
+    raised, cleared = alerts(outputs, "finished", None)
+    assert (cleared.hours, cleared.state) == (15 * 24, "cleared") and raised.hours < cleared.hours
+    assert "12 g/L" in alerts(outputs, "stuck")[0].message
+    dry = run(mornings([*days, {"plato": -1.2, "sugar_g_l": 2}, -1.2], product="wine", og_plato=22))
+    assert len(alerts(dry, "finished")) == 2 and alerts(dry, "stuck", "cleared")
+
+
+def test_a_dry_analysis_finishes_a_wine_whose_gravity_stays_high():
+    days = [*WHITE[:9], -0.4, -0.4, {"plato": -0.4, "sugar_g_l": 1.5}, *[-0.4] * 4]
+    assert kinds(run(mornings(days, product="wine", og_plato=22))) == ["finished"]
+
+
+def test_a_cider_is_dry_near_the_gravity_of_water():
+    assert kinds(run(mornings([12, 11, 8, 4, 1.5, 0.3, *[0] * 7], product="wine", og_plato=12))) == ["finished"]
+
+
+def test_sugar_alone_gives_an_outlook():
+    outputs = run(mornings([{"sugar_g_l": grams} for grams in (220, 205, 170, 125)], product="wine"))
+    forecast = only("forecast", outputs)[-1]
+    assert forecast.hours == 72 and 5 < forecast.outlook.median[0] < 12
+
+
+def test_low_nitrogen_still_warns_in_a_must_that_has_hardly_begun():
+    days = [22, 21.9, {"plato": 21.7, "nitrogen_mg_l": 60}]
+    assert kinds(run(mornings(days, product="wine"))) == ["low_nitrogen"]
+
+
+def test_a_hydrometers_reading_is_not_taken_for_a_refractometers():
+    outputs = run(mornings([22, {"plato": -1.8, "method": "refractometer"}], og_plato=22))
+    assert "was it a hydrometer?" in only("rejected", outputs)[0].reason
+
+
+def test_a_stray_first_row_does_not_outvote_the_stated_original_gravity():
+    brew_day = [Reading(tank_id=TANK, time=at(0), plato=plato) for plato in (7.2, 18.5, 18.1)]
+    later = readings(144, lines((24, 14.5), (96, 10.7), (144, 10.4)), from_h=24, every_h=24)
+    assert not alerts(run(unadvised(og_plato=18.5), brew_day, later), "late_start")
+
+
+def test_a_washback_filled_too_warm_is_warned_of_at_once_and_never_told_to_warm():
+    def wash(fill_c):
+        plato = lines((0, 15), (6, 14.5), (26, 4), (30, 3.5))
+        temp_c = lines((0, fill_c), (6, fill_c + 0.5), (26, fill_c + 13), (70, fill_c + 6))
+        return run(unadvised(product="wash"), readings(70, plato, temp_c, every_h=2))
+
+    warned, overheated = alerts(hot := wash(25), "temperature_high")
+    assert (warned.severity, warned.hours, overheated.severity) == ("warning", 0.5, "critical")
+    assert "killed the yeast" in alerts(hot, "stuck")[0].advice and "valve" not in overheated.advice
+    assert not alerts(wash(18), "temperature_high")

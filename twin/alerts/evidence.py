@@ -18,6 +18,7 @@ SENSOR_GAP_H = 8.0
 CHILLED_BY_C, TOO_COLD_C = 4.0, 7.0
 SAW_PITCH_H = 8.0
 MOVED_PLATO = 0.5  # the deadband, for clearing
+DRY_G_L, SUGAR_G_L_PER_PLATO = 4.0, 9.0
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,13 @@ class Gravity:
     og_plato: float
     short_plato: float  # above the highest gravity at which this batch may end
     began: bool
+    sugar_g_l: float | None  # where an analysis still describes it
 
     @property
-    def attenuation(self) -> str:
-        return f"{100 * (1 - self.plato / self.og_plato):.0f} % apparent attenuation"
+    def standing(self) -> str:
+        if self.sugar_g_l is not None:
+            return f"with {self.sugar_g_l:g} g/L of sugar in the last sample"
+        return f"at {100 * (1 - self.plato / self.og_plato):.0f} % apparent attenuation"
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,19 @@ class Evidence:
             top = og
         og = max(og, 1)
         began = top - plato >= self.expected.started_after_plato(og)
-        return Gravity(plato, og, plato - self.expected.highest_final_plato(og), began)
+        short_plato, sugar_g_l = plato - self.expected.highest_final_plato(og), self._sugar_g_l(plato)
+        if sugar_g_l is not None:
+            short_plato = (sugar_g_l - DRY_G_L) / SUGAR_G_L_PER_PLATO
+        return Gravity(plato, og, short_plato, began, sugar_g_l)
+
+    def _sugar_g_l(self, plato: float) -> float | None:
+        """A wine's latest analysis outranks its gravity, until that has moved on."""
+        if not self.expected.is_meant_dry or "sugar_g_l" not in self.journal.lab:
+            return None
+        sampled_h, sugar_g_l = self.journal.lab["sugar_g_l"]
+        before = self.progress.values(PLATO, 96, max(self.hours - sampled_h - SLOT_H, 0))
+        moved_plato = abs(np.median(before[-1 if self.by_hand else -6 :]) - plato) if len(before) else np.inf
+        return sugar_g_l if moved_plato <= MOVED_PLATO else None
 
     @cached_property
     def coldness(self) -> float:

@@ -58,6 +58,15 @@ class Expectations:
         return self.started.product or (product_of(self.family) if self.family else None)
 
     @property
+    def is_meant_dry(self) -> bool:
+        recipe = self.started.recipe
+        return self.product in ("wine", None) and not (recipe and recipe.attenuation_percent)
+
+    @property
+    def is_uncooled(self) -> bool:
+        return self.started.recipe.jacket == "none" if self.started.recipe else self.product == "wash"
+
+    @property
     def limits_c(self) -> tuple[float, float]:
         if self.started.recipe:
             return self.step_limits_c or (self.started.recipe.min_c, self.started.recipe.max_c)
@@ -84,7 +93,7 @@ class Expectations:
         if self.family == "alcohol-free":
             return og_plato * 0.93
         if self.product == "wine" and self.family != "mead":
-            return DRY_WINE_PLATO
+            return max(DRY_WINE_PLATO, 0.18 * (15 - og_plato))  # a cider has less alcohol to make it light
         # Unannounced and this strong, it may be a wine, which is far from dry at a beer's attenuation.
         if self.product in ("wine", "wash") or (self.product is None and og_plato > STRONGEST_USUAL_BEER_PLATO):
             return og_plato * 0.1

@@ -64,5 +64,5 @@ def _finished(stretch: Stretch, gravity: Gravity, seen: Evidence) -> Finding:
         "wine": "Confirm residual sugar before racking or adding sulphite.",
         "wash": "Confirm the gravity by hand before charging the still.",
     }.get(seen.expected.product or "", "Confirm with a sample, and test for diacetyl before you crash or package it.")
-    message = f"Looks finished: gravity has held at {held}, at {gravity.attenuation}."
+    message = f"Looks finished: gravity has held at {held}, {gravity.standing}."
     return Finding("info", message, advice, gravity.plato)

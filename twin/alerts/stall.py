@@ -13,6 +13,7 @@ from fermtwin.twin.grid import PLATO, SLOT_H, TEMP
 FAR_PLATO = 1.5  # from the expected range. Nearer than this, a healthy batch is slow too
 FADING_H, CRAWLING_H = 18.0, 54.0
 FADED_TO, FADED_WITHIN_H = 0.15, 96.0  # of the batch's own recent rate
+DEADLY_C = 35.0
 MISSED_PLATO = 2.0  # that rate would have made this much, which no sensor's wander can hide
 
 
@@ -101,7 +102,7 @@ def _sluggish(stretch: Stretch, gravity: Gravity, seen: Evidence) -> Finding:
 
 def _stuck(stretch: Stretch, gravity: Gravity, seen: Evidence) -> Finding:
     held = f"{seen.say.gravity(gravity.plato)} for {stretch.hours + BLOCK_H * (not seen.by_hand):.0f} h"
-    message = f"Is it stuck? Gravity has stayed near {held}, at only {gravity.attenuation}."
+    message = f"Is it stuck? Gravity has stayed near {held}, {gravity.standing}."
     return Finding("warning", message, _remedy(seen), gravity.plato)
 
 
@@ -110,7 +111,11 @@ def _remedy(seen: Evidence) -> str:
         return (
             f"It is at {seen.say.temp(temp_c)} with sugar left, and may ferment again in the package. Was that meant?"
         )
+    if (hottest_c := seen.progress.values(TEMP, seen.hours).max(initial=0)) >= DEADLY_C:
+        return f"It reached {seen.say.temp(hottest_c)}, which may have killed the yeast. Cool it before you repitch."
     nitrogen_mg_l = seen.journal.result("nitrogen_mg_l")
     if nitrogen_mg_l is not None and nitrogen_mg_l < LOW_NITROGEN_MG_L:
         return f"Nitrogen was only {nitrogen_mg_l:g} mg/L. Check the gravity by hand, and consider yeast nutrient."
+    if seen.expected.product == "wash":
+        return "Check the gravity by hand. If it is right, repitch or distil it before bacteria take the sugar."
     return "Check the gravity by hand. If it is right, warm and rouse the batch, and consider fresh yeast."

@@ -14,6 +14,18 @@ FILLING_H, SETTLING_H = 2.0, 6.0  # wort is often pitched warm or cold, and pull
 RISING_H, RUNAWAY_C = 4.0, 1.5
 KELVIN_PER_PLATO = 1.2  # with no cooling at all
 _COOLING = "Check the cooling: the valve, the glycol and the setpoint."
+_NO_COOLING = "Cool it if you can, since yeast that hot may die with sugar left. Fill the next one colder."
+UNCOOLED_C_PER_PLATO = 1.05  # 1.2, less what a large vessel loses in two days
+
+
+def fermentable_plato(seen: Evidence) -> float:
+    recipe, usual_percent = seen.expected.started.recipe, 100 if seen.expected.product in ("wash", "wine") else 80
+    return (seen.progress.og_plato or 0) * ((recipe and recipe.attenuation_percent) or usual_percent) / 100
+
+
+def uncooled_peak_c(seen: Evidence, now_c: float) -> float:
+    og_plato = seen.progress.og_plato or 0
+    return now_c + UNCOOLED_C_PER_PLATO * (fermentable_plato(seen) - og_plato + (seen.progress.plato or og_plato))
 
 
 def temperature_changes(seen: Evidence) -> Iterator[Change]:
@@ -21,21 +33,26 @@ def temperature_changes(seen: Evidence) -> Iterator[Change]:
     if not np.isfinite(progress.grid[-1, TEMP]):
         return
     recent = progress.values(TEMP, SLOT_H if by_hand else 12)[-2:].tolist()
+    (low_c, high_c), now_c = seen.expected.limits_c, recent[-1]
+    peak_c = uncooled_peak_c(seen, now_c) if seen.expected.is_uncooled and progress.plato is not None else now_c
+    if peak_c > max(high_c + RUNAWAY_C, now_c):
+        message = f"It is at {say.temp(now_c)}, and with no cooling should peak near {say.temp(peak_c)}."
+        yield Change("temperature_high", hours, Finding("warning", message, _NO_COOLING))
     if (len(recent) < 2 and not by_hand) or hours < FILLING_H:
         return
-    (low_c, high_c), now_c = seen.expected.limits_c, recent[-1]
     early_c = progress.values(TEMP, SETTLING_H)[0] if hours <= SETTLING_H else now_c
 
     if min(recent) > high_c + DEADBAND_C and now_c > early_c - DEADBAND_C:
         message = f"Temperature is {say.temp(now_c)}, above the limit of {say.temp(high_c)}."
-        yield Change("temperature_high", hours, Finding("critical", message, _COOLING))
+        advice = _NO_COOLING if seen.expected.is_uncooled else _COOLING
+        yield Change("temperature_high", hours, Finding("critical", message, advice))
     elif (within_h := _overheats_within_h(seen, now_c, high_c)) is not None:
         message = (
             f"Temperature is {say.temp(now_c)} and climbing away from its setpoint. "
             f"The yeast's heat will take it past {say.temp(high_c)} within about {within_h:.0f} h."
         )
         yield Change("temperature_high", hours, Finding("critical", message, _COOLING))
-    elif max(recent) <= high_c and now_c <= (progress.level(TEMP, 1, 2) or now_c) + 0.1:
+    elif max(*recent, peak_c) <= high_c and now_c <= (progress.level(TEMP, 1, 2) or now_c) + 0.1:
         yield Change("temperature_high", hours, f"Temperature is back at {say.temp(now_c)}.")
 
     if min(recent) >= low_c:

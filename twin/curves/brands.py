@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 from scipy.stats import median_abs_deviation
@@ -12,7 +13,7 @@ from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.curves.bands import prediction_band
 from fermtwin.twin.curves.selection import NoFit, Selection, select_curve
 from fermtwin.twin.ranges import RANGES
-from fermtwin.twin.references import Reference
+from fermtwin.twin.references import Kept, Reference
 from fermtwin.twin.units import Array
 
 FEWEST_BATCHES = 3
@@ -66,7 +67,8 @@ def fit_brand(logs: Sequence[BatchLog]) -> BrandFit:
     band = band.clip(min(band[0, -1], plato.min() - 0.5), max(band[2, 0], plato.max() + 0.5))
     low, median, high = band.clip(*RANGES["plato"]).round(2).tolist()
     lines = {"hours": at_h.tolist(), "low": low, "median": median, "high": high}
-    return BrandFit(selection, Reference(batches=len(logs), **lines, highest_final_plato=_final(batches)), hours, plato)
+    ends = {"highest_final_plato": _final(batches), "kept_hours": _kept(logs, high[-1])}
+    return BrandFit(selection, Reference.model_validate({"batches": len(logs), **lines, **ends}), hours, plato)
 
 
 def _final(batches: Sequence[Array]) -> float | None:
@@ -81,6 +83,19 @@ def _final(batches: Sequence[Array]) -> float | None:
     return round(
         float(np.median(ends) + np.clip(3 * median_abs_deviation(ends, scale="normal"), *FINAL_MARGIN_PLATO)), 2
     )
+
+
+def _kept(logs: Sequence[BatchLog], highest_plato: float) -> Kept | None:
+    """From when gravity came to rest until the last row, in the batches that were logged to their end."""
+    spans_h = []
+    for log in logs:
+        hours, plato = thinned(log)
+        if plato[-1] <= highest_plato and (last_h := (log.last_time - log.started.time) / timedelta(hours=1)) < 1e4:
+            spans_h.append(last_h - hours[np.argmax(plato <= plato[-1] + SETTLED_PLATO)])
+    if len(spans_h) < FEWEST_BATCHES:
+        return None
+    low, median, high = np.quantile(spans_h, [0.05, 0.5, 0.95], method="weibull").clip(0).round(1).tolist()
+    return Kept(low=low, median=median, high=high)
 
 
 def thinned(log: BatchLog) -> Array:

@@ -48,9 +48,10 @@ def merge(sensors: Sequence[Array], samples: Array, rough_samples: Array) -> Mer
         grid[:, channel] = np.where(np.isfinite(sampled), sampled, shifted)
         if channel == PLATO and offsets and abs(offsets[0]) > limit:
             disagreement = offsets[0]
-    # A sample's temperature stands in for a probe, and corrects none, since the jar may have warmed.
+    # A sample's temperature stands in for a probe that is not reporting steadily. It corrects none,
+    # since the jar may have warmed.
     for slot in np.flatnonzero(np.isfinite(samples[:, TEMP]) & np.isnan(grid[:, TEMP])):
-        if not any(np.isfinite(sensor[max(slot - NEAR_SLOTS, 0) : slot + 1, TEMP]).any() for sensor in sensors):
+        if all(np.isfinite(sensor[max(slot - 2 * NEAR_SLOTS, 0) : slot + 1, TEMP]).sum() < 2 for sensor in sensors):
             grid[slot, TEMP] = samples[slot, TEMP]
     return Merged(grid, any_frozen, disagreement, conflict)
 

@@ -37,7 +37,7 @@ NAMES = {
     "nitrogen_mg_l": "yan=mgl nitrogen fan",
     "diacetyl_mg_l": "diacetyl vdk",
     "batch_id": "batchid batchnumber batchno batchnr batch batchname brewnumber brewid gyle lot lotnumber",
-    "tank_id": "tankid tank tankname tanknumber tankno fermenter fermentor fermenterid vessel fv",
+    "tank_id": "tankid tank tankname tanknumber tankno fermenter fermentor fermenterid vessel fv batchlocations",
     "device": "sensorid deviceid device devicename color colour name",
     "brand": "brand beer beername recipe recipename productname",
     "style": "style stylename beerstyle",

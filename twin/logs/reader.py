@@ -32,9 +32,9 @@ class Log:
     rejected: list[Rejected]  # by line
 
 
-def read_log(path: Path, options: LogOptions = LogOptions()) -> Log:
+def read_log(path: Path | str, options: LogOptions = LogOptions()) -> Log:
     """Read a log, or raise `InputError` with the file's name and the cause."""
-    name = tidy(path.name)
+    name = tidy((path := Path(path)).name)
     try:
         return _read_sheets(lines_by_sheet(path), name, options)
     except InputError as error:

@@ -19,7 +19,8 @@ from fermtwin.twin.nir.tables import read_table
 Curves = list[tuple[Any, Any]]  # each with its own axis
 
 
-def read_spectra(path: Path) -> Spectra:
+def read_spectra(path: Path | str) -> Spectra:
+    path = Path(path)
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"too large: the limit is {MAX_BYTES // 10**6} MB")
