@@ -4,7 +4,7 @@ READY := .venv/.ready
 KAFKA := .venv/kafka/.ready
 LAYERS := twin control simulators services
 
-.PHONY: demo test test-servers servers servers-stop lint models setup
+.PHONY: demo test test-servers servers servers-stop lint models benchmark setup
 
 demo: $(READY)
 	$(BIN)/fermtwin demo $(ARGS)
@@ -34,6 +34,10 @@ models: $(READY)
 	$(BIN)/fermtwin train --seed 0 --out twin/forecast/shipped.safetensors
 	$(BIN)/fermtwin tune --seed 0 --out twin/wine/shipped.safetensors
 
+benchmark: $(READY) $(KAFKA)
+	$(BIN)/pip install -q -c constraints.txt -e ".[benchmarks]"
+	$(BIN)/python benchmarks/run.py "$(DATA)" $(ONLY)
+
 setup: $(READY)
 
 $(READY): pyproject.toml constraints.txt
@@ -43,5 +47,5 @@ $(READY): pyproject.toml constraints.txt
 
 $(KAFKA): deploy/kafka.pom.xml | $(READY)
 	rm -rf $(@D)
-	mvn -q -B -f $< org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies -DoutputDirectory="$(abspath $(@D))"
+	mvn -q -B -f $< org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies -DoutputDirectory="$(abspath $(@D))" >&2
 	touch $@

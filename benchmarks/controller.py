@@ -7,8 +7,8 @@ from itertools import pairwise, product
 from unittest.mock import patch
 
 import numpy as np
-from closed_loop import LONGEST_H, batches_of, under_policy, under_twin
 
+from closed_loop import LONGEST_H, batches_of, under_policy, under_twin
 from fermtwin.control import advisor
 from fermtwin.control.kinetics import estimate_kinetics
 

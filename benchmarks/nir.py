@@ -1,4 +1,4 @@
-"""The default search on public spectra, beside plain PLS and CNN-LSTM: python benchmarks/nir.py FOLDER [--deep]
+"""The default search on public spectra, beside plain PLS and CNN-LSTM: python benchmarks/nir.py FOLDER
 
 Only each set's calibration rows are given to the search. The files are those named below, with a `split` column.
 """
@@ -65,7 +65,7 @@ def plain_pls(rows, values):
     return scores[:, 0] if classes is None else classes[scores.argmax(axis=1)]
 
 
-def measure(spectra, target, deep):
+def measure(spectra, target):
     given, test = part(spectra, split="cal"), part(spectra, split="test")
     rows, truth, began = referenced(given, target).rows, referenced(test, target).rows.y, time.monotonic()
     study = calibrate(given, target)
@@ -80,7 +80,7 @@ def measure(spectra, target, deep):
         trusted := [pair for pair in zip(predictions, truth, strict=True) if not pair[0].flag]
     ):
         row["covered"] = np.mean([one.low <= value <= one.high for one, value in trusted])
-    for model in ("pls", "svr") if deep else ():
+    for model in ("pls", "svr"):
         fitted = study.search.fit(Method(study.search.chain_for_the_whole_spectrum(), "cnn-lstm", model))
         row[f"cnn-lstm {model}"] = error(truth, fitted.predict(test.values))
     return row | {"method": " ".join(study.chosen.method)}, study.calibration
@@ -99,12 +99,12 @@ def transfer(corn, calibration):
         )
 
 
-def main(folder, deep):
+def main(folder):
     table = {}
     for name, (file, target, baseline) in SETS.items():
         whole = read_spectra(folder / f"{file}.csv")
         spectra = part(whole, instrument="m5") if file == "corn_transfer" else whole
-        row, calibration = measure(cropped(spectra) if "cropped" in name else spectra, target, deep)
+        row, calibration = measure(cropped(spectra) if "cropped" in name else spectra, target)
         table[name] = {"best baseline": baseline} | row
         if file == "corn_transfer":
             transfer(whole, calibration)
@@ -116,4 +116,4 @@ def main(folder, deep):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), "--deep" in sys.argv)
+    main(Path(sys.argv[1]))

@@ -1,4 +1,4 @@
-"""The MPC's solver beside do-mpc, on the problems of a closed loop: pip install do-mpc; python benchmarks/solver.py"""
+"""The MPC's solver beside do-mpc, on the problems of a closed loop: python benchmarks/solver.py"""
 
 import time
 import warnings
@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import casadi
 import numpy as np
-from closed_loop import batches_of, under_twin
 
+from closed_loop import batches_of, under_twin
 from fermtwin.control import advisor, mpc
 
 PEER_EVERY = 6

@@ -24,6 +24,7 @@ def main():
 
     together_s = min(timeit.repeat(lambda: model.run(steps), number=1, repeat=5))
     in_turn_s = min(timeit.repeat(lambda: [model.run([window]) for window in windows], number=1, repeat=3))
+    print(f"{sum(weight.numel() for weight in model.weights.values()):,} weights")
     print(f"Together: {together_s:.3f} s. In turn: {in_turn_s:.2f} s, or {in_turn_s / together_s:.1f} times as long")
 
 

@@ -32,6 +32,7 @@ class Diary:
     def write(self, entry: TankInput | Alert) -> None:
         if isinstance(entry, BatchStarted):
             entry = entry.model_copy(update={"recipe": None, "reference": None})
+            self.entries = [one for one in self.entries if not _is_corrected_by(one, entry)]
         elif isinstance(entry, Approval):
             entry = entry.model_copy(update={"plan": entry.plan[:1]})
         self.entries = [*self.entries[1 - KEPT_ENTRIES :], entry]
@@ -45,3 +46,7 @@ class Diary:
     def close(self, started: BatchStarted, time: datetime) -> None:
         self.batches = [*self.batches[1 - KEPT_BATCHES :], Stay(started.batch_id, started.time, time)]
         self.board = Noticeboard()
+
+
+def _is_corrected_by(entry: TankInput | Alert, started: BatchStarted) -> bool:
+    return isinstance(entry, BatchStarted) and (entry.batch_id, entry.moved_in) == (started.batch_id, started.moved_in)

@@ -102,7 +102,7 @@ class Supervisor:
             return self.give_up(twin, "The tank has been switched to local control")
         if reading.setpoint_c is not None and not self.guard.explains(reading.setpoint_c, reading.time):
             differs = f"The setpoint is {say.temp(reading.setpoint_c)}, not our {say.temp(self.guard.setpoint_c)}"
-            return self.give_up(twin, f"{differs}: changed by hand, or commands are not arriving")
+            return self.give_up(twin, f"{differs}: changed by hand, or commands are not arriving, as in an outage")
         return []
 
     def set_mode(self, twin: BatchTwin, mode: Mode, time: datetime, say: Units) -> list[Alert]:

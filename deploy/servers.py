@@ -42,7 +42,7 @@ class Server:
 
     def start(self) -> None:
         if listens(self.port):
-            raise SystemExit(f"port {self.port} is in use. If that is by `make servers`, run `make servers-stop`")
+            raise SystemExit(f"port {self.port} is in use by another program")
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
                 self._command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -104,27 +104,28 @@ def mosquitto(folder: Path, port: int) -> Server:
 
 
 def stop(folder: Path) -> None:
-    for pid_file in folder.glob("*/pid"):
-        pid = int(pid_file.read_text())
-        # After a reboot the id may be another program's, so it must still be running in its server's folder.
-        with suppress(OSError):
-            if _runs_in(pid, pid_file.parent):
-                os.kill(pid, signal.SIGTERM)
-            while _runs_in(pid, pid_file.parent):
-                time.sleep(0.2)
-        pid_file.unlink()
+    for home in folder.glob("*"):
+        if pid := _pid_in(home):
+            os.kill(pid, signal.SIGTERM)
+        while _pid_in(home):
+            time.sleep(0.2)
 
 
-def _runs_in(pid: int, folder: Path) -> bool:
-    return Path(f"/proc/{pid}/cwd").samefile(folder)
+def _pid_in(home: Path) -> int | None:
+    """After a reboot the id may be another program's, so it must still be running in its server's folder."""
+    with suppress(OSError):
+        pid = int((home / "pid").read_text())
+        return pid if Path(f"/proc/{pid}/cwd").samefile(home) else None
+    return None
 
 
 def main(action: str, folder: Path) -> None:
     if action == "stop":
         stop(folder)
         return
-    for server in (kafka(folder / "kafka", 9092), redis(folder / "redis", 6390), mosquitto(folder / "mosquitto", 1890)):
-        server.start()
+    for make, port in ((kafka, 9092), (redis, 6390), (mosquitto, 1890)):
+        if not _pid_in(folder / make.__name__):  # after a crash, some may still be up
+            make(folder / make.__name__, port).start()
     print("export FERMTWIN_KAFKA=127.0.0.1:9092")
     print("export FERMTWIN_REDIS=redis://127.0.0.1:6390")
     print("export FERMTWIN_MQTT=mqtt://127.0.0.1:1890")

@@ -71,9 +71,10 @@ class Notifier:
         echo = alert.tank_id is None and now - self._sent_at.get(alert.kind, -math.inf) < ECHO_SECONDS
         if alert.id not in self._sent_at and not echo:
             title = f"{alert.tank_id}: {headline(alert)}" if alert.tank_id else headline(alert)
+            message = alert.message.removeprefix(f"{alert.tank_id}: ")
             again = " Nobody has acknowledged this yet." * (name in notice.delivered)
             try:
-                self._channel.send(title, f"{alert.message} {alert.advice}{again}".strip(), alert.severity)
+                self._channel.send(title, f"{message} {alert.advice}{again}".strip(), alert.severity)
             except FermtwinError as error:
                 wait_s = min(2 * self._retries.get(alert.id, (0, 1))[1], LONGEST_WAIT_SECONDS)
                 self._retries[alert.id] = time.monotonic() + wait_s, wait_s

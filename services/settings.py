@@ -55,6 +55,8 @@ class OpcUa(BaseModel, extra="forbid"):
         files = self.certificate, self.key, self.server_certificate
         if (any(files) or self.password) and not all(files):
             raise ValueError("encryption, which a password needs, takes certificate, key and server_certificate")
+        if len(set(self.tanks.values())) < len(self.tanks):
+            raise ValueError("tanks: two have the same nodes, so one would get the other's setpoint")
         return self
 
 

@@ -1,10 +1,14 @@
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
 from hypothesis import Phase, settings
 from playwright.sync_api import sync_playwright
+
+from fermtwin.services.cli import main
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.generate]
@@ -27,3 +31,18 @@ def browser():
     with sync_playwright() as playwright:
         flags = ["--no-sandbox", "--disable-background-networking"]
         yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def fermtwin(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, in this process, which saves importing torch again."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "160")
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fermtwin", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return subprocess.CompletedProcess(arguments, stop.value.code or 0, *capsys.readouterr())
+
+    return run

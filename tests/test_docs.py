@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -10,12 +9,10 @@ import typer
 
 from fermtwin.services.asyncapi import asyncapi
 from fermtwin.services.cli import app
-from fermtwin.services.settings import Settings
-from fermtwin.twin.events import to_json
-from helpers import readings
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+from fermtwin.services.settings import Settings, load_settings
+from fermtwin.simulators import load_scenario
+from fermtwin.twin.recipe_file import load_recipe
+from manual import PAGES, ROOT, blocks, commands, save_files
 
 
 def anchors(page):
@@ -36,13 +33,7 @@ def test_links_and_paths_lead_somewhere(page):
 
 
 def test_every_command_in_a_shell_block_parses():
-    blocks = [block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)]
-    lines = [
-        shlex.split(line, comments=True)[1:]
-        for block in blocks
-        for line in block.splitlines()
-        if line.startswith("fermtwin ")
-    ]
+    lines = [words for page in PAGES for words in commands(page)]
     assert len(lines) > 10
     for words in lines:
         command = typer.main.get_command(app)
@@ -57,7 +48,8 @@ def test_every_setting_is_in_the_table():
 
 
 def test_the_asyncapi_file_is_what_the_models_give():
-    assert json.loads((ROOT / "docs/asyncapi.json").read_text()) == asyncapi()
+    same = json.loads((ROOT / "docs/asyncapi.json").read_text()) == asyncapi()
+    assert same, "run: python -m fermtwin.services.asyncapi > docs/asyncapi.json"
 
 
 def test_the_notebook_runs():
@@ -66,8 +58,17 @@ def test_the_notebook_runs():
     assert names["error_plato"] < 0.5 and names["in_12_h"][15] < names["in_12_h"][10]
 
 
-def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_python_examples_run(page, fermtwin, capsys):
+    save_files(page)
+    Path("events.jsonl").write_text(fermtwin("convert", "my-batch.csv").stdout)
+    exec("\n".join(blocks(page, "python")), {})
+    assert "median" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=lambda page: page.name)
+def test_the_toml_examples_load(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "events.jsonl").write_text("\n".join(map(to_json, readings(2))))
-    exec(re.search(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1], {})
-    assert capsys.readouterr().out.count('"type":"forecast"') == 3
+    save_files(page)
+    [path] = tmp_path.glob("*.toml")
+    assert {"fermtwin": lambda _: load_settings(), "cellar": load_scenario}.get(path.stem, load_recipe)(path)

@@ -76,7 +76,7 @@ class Recipe(Message):
         for number, step in enumerate(self.steps):
             place, last, (low_c, high_c) = f"steps #{number + 1}: ", number == len(self.steps) - 1, self.limits_c(step)
             floor_c = TANK_C[0] if step.kind == "crash" else self.min_c
-            check(place, "temp", step.temp_c, max(low_c, floor_c), min(high_c, self.max_c))
+            check(place, "temp", step.temp_c, floor_c, self.max_c)
             check(place, "min", low_c, floor_c, step.temp_c)
             check(place, "max", high_c, step.temp_c, self.max_c)
             warmest_c = max([self.temp_c, *(earlier.temp_c for earlier in self.steps[:number])])

@@ -1,5 +1,6 @@
 """Recipes as TOML files, in °C or °F, and the ones that ship."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,16 @@ SHIPPED = Path(__file__).with_name("recipes")
 _IN_CELSIUS = {"temp_f": "temp_c", "min_f": "min_c", "max_f": "max_c", "max_ramp_f_per_h": "max_ramp_c_per_h"}
 
 
-def load_recipe(name: str) -> Recipe:
-    """A shipped recipe's name, or a file's path."""
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
-    path = shipped.get(name.casefold(), Path(name))
-    if not path.is_file():
-        raise InputError(f"no recipe {name}: give a TOML file, or one of {', '.join(shipped)}")
+def recipe_paths(own: Path | None = None) -> dict[str, Path]:
+    """By name. One in the cellar's `own` folder takes the place of a shipped one."""
+    return {path.stem: path for folder in filter(None, (SHIPPED, own)) for path in sorted(folder.glob("*.toml"))}
+
+
+def load_recipe(name: str | Path, own: Path | None = None) -> Recipe:
+    """A recipe's name, or a file's path."""
+    named = {stem.casefold(): path for stem, path in recipe_paths(own).items()}
+    if not os.path.isfile(path := named.get(str(name).casefold(), Path(name))):  # noqa: PTH113 (which never raises)
+        raise InputError(f"no recipe {name!s:.200}: give a TOML file, or one of {', '.join(named)}")
     table = read_toml(path)
     if (version := table.pop("v", 1)) != 1:
         raise InputError(f"{path.name} has recipe format {version!r}, and this fermtwin reads 1")

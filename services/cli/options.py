@@ -129,6 +129,7 @@ def plans_from(recipe: str | None, references: Path | None) -> Callable[[str | N
     from fermtwin.twin.recipe_file import load_recipe
     from fermtwin.twin.references import References, load_references
 
-    path = references or load_settings().references
-    chosen, bands = load_recipe(recipe) if recipe else None, load_references(path) if path else References()
+    settings = load_settings()
+    chosen, path = load_recipe(recipe, settings.recipes) if recipe else None, references or settings.references
+    bands = load_references(path) if path else References()
     return lambda brand: {"recipe": chosen, "reference": bands.of(brand)}

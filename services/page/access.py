@@ -48,6 +48,8 @@ class Access:
     def is_local(self, request: web.Request) -> bool:
         """The name counts too, or a proxy or a rebound domain would bring strangers in through loopback."""
         direct = is_loopback(request.url.host) and not any(name in request.headers for name in _PROXIED)
+        origin = request.headers.get("Origin", "").partition("//")[2] or request.host
+        direct &= origin == request.host  # the browser's own word for where the page came from
         return direct and request.version >= HttpVersion11 and is_loopback(self._host)  # nginx proxies by 1.0
 
     def person(self, request: web.Request) -> Person | None:

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 from fermtwin.control.status import BatchStatus, Level
 from fermtwin.services import bookings
 from fermtwin.services.page.forms import Form, Reply
-from fermtwin.services.settings import Settings
 from fermtwin.services.stream.desk import spelt
 from fermtwin.services.words import number
 from fermtwin.twin import events
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.ranges import LAB_RANGES, RANGES
-from fermtwin.twin.recipe_file import SHIPPED, load_recipe
+from fermtwin.twin.recipe_file import load_recipe, recipe_paths
 from fermtwin.twin.references import load_references
 
 SLIP_PLATO, FASTEST_PLATO_PER_DAY, SLIP_C, FREEZES_C = 2.0, 8.0, 8.0, -3.0
@@ -23,18 +21,13 @@ _TESTS = {"ph": "pH", "sugar_g_l": "Residual sugar", "nitrogen_mg_l": "Nitrogen"
 _LIMITS = RANGES | LAB_RANGES
 
 
-def recipes_of(settings: Settings) -> dict[str, Path]:
-    folders = filter(None, (SHIPPED, settings.recipes))
-    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
-
-
 def start(form: Form) -> Reply:
     tank_id, words, settings = spelt(form["tank"], form.office.tank_ids()), form.words, form.office.settings
-    if form["recipe"] and form["recipe"] not in recipes_of(settings):
+    if form["recipe"] and form["recipe"] not in recipe_paths(settings.recipes):
         raise InputError("That recipe is no longer there")
     facts: dict[str, Any] = {name: form[name] or None for name in ("product", "brand", "style")}
     facts |= {"og_plato": words.to_plato(form["gravity"]), "volume_l": words.to_litres(form["volume"])}
-    facts["recipe"] = load_recipe(str(recipes_of(settings)[form["recipe"]])) if form["recipe"] else None
+    facts["recipe"] = load_recipe(form["recipe"], settings.recipes) if form["recipe"] else None
     facts["reference"] = load_references(settings.references).of(form["brand"]) if settings.references else None
     with form.office.desk() as desk:
         stated, adopt = facts | {"time": form.time()}, bool(form["adopt"])

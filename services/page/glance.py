@@ -6,12 +6,13 @@ from typing import Any
 
 from fermtwin.control.notices import Notice
 from fermtwin.control.status import TankStatus
-from fermtwin.services.page.actions import measured, recipes_of
+from fermtwin.services.page.actions import measured
 from fermtwin.services.page.forms import Form, Reply
 from fermtwin.services.page.office import Office
 from fermtwin.services.telling import by_name
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Sample
+from fermtwin.twin.recipe_file import recipe_paths
 
 EMPTY_SHOWN_FOR = timedelta(days=60)
 CLOCK_STOPPED_AFTER = timedelta(minutes=2)
@@ -42,7 +43,7 @@ def cellar_view(office: Office, query: Mapping[str, str]) -> dict[str, Any]:
         "notices": list({one.alert.kind: one for sight in sights for one in sight.notices}.values()),
         "troubles": troubles,
         "simulated": office.worker.kafka.embedded and not office.worker.post.own_clock,
-        "recipes": recipes_of(office.settings),
+        "recipes": recipe_paths(office.settings.recipes),
     }
 
 

@@ -38,9 +38,12 @@ def import_log(form: Form) -> Reply:
     events, known = list[TankInput](), 0
     for tank_id, log in latest.items():
         try:
-            fresh = _new_events(form, tank_id, log)
+            fresh, pitched = _new_events(form, tank_id, log)
+            times = {row.time for row in log.measurements}
+            if early := sum(time < pitched for time in times):
+                lines.append(f"{tank_id}: left out {early:,} from before its pitch. Correct that, and import again")
             events += fresh
-            known += len({row.time for row in log.measurements}) - _rows(fresh)
+            known += len(times) - early - _rows(fresh)
         except InputError as error:
             lines.append(f"{tank_id}: {error}")
     with form.office.desk() as desk:
@@ -48,7 +51,7 @@ def import_log(form: Form) -> Reply:
     lines += [f"{event.tank_id}, {form.words.moment(event.time)}: {reason}" for event, reason in refused]
     added = _rows(events) - _rows(event for event, _ in refused)
     more = [f"and {len(lines) - 20:,} more"] * (len(lines) > 20)
-    return Reply(f"New rows: {added:,}. Already there, or from before the pitch: {known:,}.", lines[:20] + more)
+    return Reply(f"New rows: {added:,}. Already there: {known:,}.", lines[:20] + more)
 
 
 def _rows(events: Iterable[TankInput]) -> int:
@@ -72,7 +75,8 @@ def _read(form: Form) -> tuple[list[BatchLog], list[str]]:
     return log.batches, [f"{one.source}: {one.reason}" for one in recent[-5:]]
 
 
-def _new_events(form: Form, tank_id: str, log: BatchLog) -> list[TankInput]:
+def _new_events(form: Form, tank_id: str, log: BatchLog) -> tuple[list[TankInput], datetime]:
+    """With the pitch that they count from."""
     tank, started, last = form.office.alone(tank_id).tank(tank_id), log.started, log.last_time
     running = tank.batch.started if tank and tank.batch else None
     if running is None and (form.now - last > STILL_RUNNING or (tank and tank.ended and tank.ended.time >= last)):
@@ -103,7 +107,7 @@ def _new_events(form: Form, tank_id: str, log: BatchLog) -> list[TankInput]:
         for part in parts:
             if fields := {name: value for name, value in _values(part).items() if name in new}:
                 events.append(type(part).model_validate({"tank_id": tank_id, "time": time, **fields}))
-    return events
+    return events, running.time
 
 
 def _values(event: TankInput) -> dict[str, float]:

@@ -88,7 +88,7 @@ def try_notices(form: Form) -> Reply:
     lines = []
     for channel in form.office.channels:
         try:
-            channel.send("fermtwin: a test", f"{form.by} is checking that alerts arrive.")
+            channel.send("fermtwin: a test", f"Alerts will arrive here. This was sent by {form.by}.")
             lines.append(f"{channel.name}: sent")
         except FermtwinError as error:
             lines.append(str(error))

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from fermtwin.control.status import TankStatus
-from fermtwin.services.page.actions import recipes_of
 from fermtwin.services.page.chart import figure
 from fermtwin.services.page.office import Office
 from fermtwin.services.telling import told
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.outputs import PlanPoint
+from fermtwin.twin.recipe_file import recipe_paths
 
 
 class NoSuchTank(InputError):
@@ -24,7 +24,7 @@ def tank_view(office: Office, query: Mapping[str, str]) -> dict[str, Any]:
     view: dict[str, Any] = {
         "tank": tank,
         "status": cellar.status(tank_id) if tank else TankStatus(tank_id, None, None, []),
-        "recipes": recipes_of(office.settings),
+        "recipes": recipe_paths(office.settings.recipes),
         "diary": [
             (entry, told(entry, words)) for entry in sorted(tank.diary.entries, key=lambda entry: entry.time)[::-1]
         ]

@@ -1,18 +1,18 @@
 """What both bridges do: keep each tank's live lease, beat for it, and report what the plant says."""
 
+import json
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import ValidationError
 from redis import RedisError
 
-from fermtwin.control.clock import TOLERANCE
-from fermtwin.control.guard import LEASE
 from fermtwin.services.duties import Duty
+from fermtwin.services.plant.leases import Leases
 from fermtwin.services.stream.clients import reading
 from fermtwin.services.stream.link import Link
 from fermtwin.services.stream.sights import Sight
@@ -23,6 +23,7 @@ from fermtwin.twin.events import Reading
 from fermtwin.twin.outputs import Setpoint
 
 BEAT_SECONDS, READ_BACK_SECONDS = 1.0, 60.0
+WATCHDOG_SECONDS = 50.0  # a little less than a plant waits before it goes back to local control
 MAX_UNSENT = 100_000
 LAST_HEARTBEAT = 30_000  # fits a 16-bit integer
 
@@ -44,32 +45,6 @@ class Plant(Protocol):
     def read(self, tank_id: str) -> ReadBack | None: ...
 
 
-class Leases:
-    def __init__(self) -> None:
-        self._latest: dict[str, Setpoint] = {}
-        self._ended: dict[str, int] = {}  # the sequence of a lease that ended early, and must not come back
-
-    def offer(self, command: Setpoint, now: datetime) -> None:
-        """One dated in the future is ignored, since its sequence would shut out every true one."""
-        latest = self._latest.get(command.tank_id)
-        honest = abs(command.sequence / 1000 - now.timestamp()) <= LEASE.total_seconds() and (
-            command.sequence / 1000 <= (now + TOLERANCE).timestamp() and command.expires_at <= now + TOLERANCE + LEASE
-        )
-        if honest and (latest is None or command.sequence > latest.sequence):
-            self._latest[command.tank_id] = command
-
-    def live(self, tank_id: str, now: datetime, sight: Sight | None) -> Setpoint | None:
-        """A tank's state, if it is as new as the lease, ends that early when a person or a fault has taken over."""
-        command = self._latest.get(tank_id)
-        if command is None or not command.expires_at - LEASE - TOLERANCE <= now < command.expires_at:
-            return None
-        if sight and sight.now and sight.now >= command.time:
-            batch = sight.tanks[0].batch if sight.tanks else None
-            if batch is None or batch.batch_id != command.batch_id or not batch.commanding:
-                self._ended[tank_id] = command.sequence
-        return None if self._ended.get(tank_id) == command.sequence else command
-
-
 class Bridge:
     def __init__(
         self,
@@ -80,8 +55,10 @@ class Bridge:
         link: Link,
     ) -> None:
         self._name, self._connect, self._tank_ids, self._worker, self._link = name, connect, tank_ids, worker, link
-        self._leases = Leases()
+        self.leases = Leases()
         self._told: dict[str, tuple[float, object]] = {}
+        self._beaten_at: dict[str, float] = {}  # by the wall clock, since the next worker goes by it too
+        self._heard: dict[str, tuple[float, ReadBack]] = {}  # since the last beat
         self._read_back: deque[Reading] = deque(maxlen=MAX_UNSENT)
 
     def duties(self) -> list[Duty]:
@@ -98,7 +75,7 @@ class Bridge:
             while True:
                 for value in reversed(values):  # or each older lease would be live for an instant
                     with suppress(ValidationError):
-                        self._leases.offer(Setpoint.model_validate_json(value), datetime.now(UTC))
+                        self.leases.offer(Setpoint.model_validate_json(value), datetime.now(UTC))
                 if self._link.is_up and (readings := list(self._read_back.copy())):
                     with self._link.writer() as writer:
                         writer.write(readings)
@@ -110,7 +87,10 @@ class Bridge:
     def _beat(self) -> Iterator[float]:
         """When it stops, so does the heartbeat, and the plant's watchdog does the rest."""
         outages, part = self._worker.post.side_outages, f"{self._name}'s tanks"
+        key = f"fermtwin:v1:beats:{self._name}"
         with self._connect() as plant:
+            self._heard.clear()
+            self._beaten_at |= json.loads(self._in_redis(lambda redis: redis.get(key)) or "{}")
             while True:
                 heartbeat, sights, failures = int(time.time() / BEAT_SECONDS) % LAST_HEARTBEAT + 1, self._sights(), []
                 for tank_id in self._tank_ids:
@@ -118,16 +98,24 @@ class Bridge:
                         self._tend(plant, tank_id, heartbeat, sights.get(tank_id))
                     except TankTrouble as error:  # one wrong tag must not cost the other tanks their heartbeat
                         failures.append(f"{tank_id}: {error}")
+                self._in_redis(lambda redis: redis.set(key, json.dumps(self._beaten_at), ex=int(WATCHDOG_SECONDS)))
                 outages.failed(part, FermtwinError("; ".join(failures[:3]))) if failures else outages.works(part)
                 yield BEAT_SECONDS
 
     def _tend(self, plant: Plant, tank_id: str, heartbeat: int, sight: Sight | None) -> None:
         now, worker = datetime.now(UTC), self._worker
-        command = self._leases.live(tank_id, now, sight)
-        # A worker that is cut off may have a successor, whose heartbeat it must not undo.
-        if command or (worker.is_connected and worker.post.inbox.assigned is not None):
+        command = self.leases.live(tank_id, now, sight)
+        if command and self._may_beat(tank_id):
             plant.send(tank_id, command, heartbeat)
+            self._beaten_at[tank_id] = time.time()
+            self._heard.pop(tank_id, None)
+        # A worker that is cut off may have a successor, whose heartbeat it must not undo.
+        elif command is None and worker.is_connected and worker.post.inbox.assigned is not None:
+            plant.send(tank_id, None, heartbeat)
+            self._beaten_at.pop(tank_id, None)
         told, batch = plant.read(tank_id), sight.tanks[0].batch if sight and sight.tanks else None
+        if told:
+            self._heard[tank_id] = time.monotonic(), told
         if told is None or not (batch or command):  # an empty tank's reading would begin a batch
             return
         state, (at, before) = (told[:2], batch and batch.batch_id), self._told.get(tank_id, (0, None))
@@ -135,13 +123,30 @@ class Bridge:
             self._told[tank_id] = time.monotonic(), state
             self._read_back.append(Reading(tank_id=tank_id, time=now, sensor_id="plant", **told._asdict()))
 
+    def _may_beat(self, tank_id: str) -> bool:
+        """A plant that may have gone back to its own setpoint is taken over only once it says that is ours."""
+        if 0 <= time.time() - self._beaten_at.get(tank_id, 0) < WATCHDOG_SECONDS:
+            return True
+        at, told = self._heard.get(tank_id, (0, None))
+        fresh = time.monotonic() - at < 2 * READ_BACK_SECONDS
+        return told is not None and fresh and told.remote and self.leases.agrees(tank_id, told.setpoint_c)
+
+    def _in_redis(self, request: Callable[[Any], Any]) -> Any:
+        """None without Redis, which must not hold up a heartbeat."""
+        post = self._worker.post
+        with suppress(RedisError):
+            return None if post.outages.lasted_s("Redis") else request(post.checkpoints.redis)
+        return None
+
     def _sights(self) -> Mapping[str, Sight]:
         """From Redis or, without it, as far as this worker has the tanks itself."""
         post, count = self._worker.post, self._link.partitions
         homes = {tank_id: partition_of(tank_id, count) for tank_id in self._tank_ids if count}
-        with suppress(RedisError):
-            if not post.outages.lasted_s("Redis"):
-                return {tank_id: Sight.stored(post.checkpoints, home, tank_id) for tank_id, home in homes.items()}
+        stored = self._in_redis(
+            lambda _: {tank_id: Sight.stored(post.checkpoints, home, tank_id) for tank_id, home in homes.items()}
+        )
+        if stored is not None:
+            return stored
         seats = self._worker.seats
         own = {tank_id: seats[home].sight for tank_id, home in homes.items() if home in seats}
         return {name: Sight(one.now, [tank for tank in one.tanks if tank.tank_id == name]) for name, one in own.items()}

@@ -2,8 +2,11 @@
 
 import pytest
 
+from fermtwin.control import Cellar
 from fermtwin.twin import Addition, Reading, ReadingStruck, Sample
-from helpers import TANK, alerts, at, in_order, kinds, lines, only, readings, run, tick, unadvised
+from fermtwin.twin.batch_log import BatchLog
+from fermtwin.twin.curves.brands import fit_brand
+from helpers import ALE, TANK, alerts, at, in_order, kinds, lines, only, readings, run, started, tick, unadvised
 
 
 def analysed(hours, **found):
@@ -106,3 +109,19 @@ def test_a_washback_filled_too_warm_is_warned_of_at_once_and_never_told_to_warm(
     assert (warned.severity, warned.hours, overheated.severity) == ("warning", 0.5, "critical")
     assert "killed the yeast" in alerts(hot, "stuck")[0].advice and "valve" not in overheated.advice
     assert not alerts(wash(18), "temperature_high")
+
+
+def test_a_tank_comes_free_when_its_brands_batches_have_and_gets_no_date_while_it_stops_short():
+    def history(speed, days):
+        return BatchLog(started(), readings(24 * days, lambda hours: ALE(speed * hours), every_h=24))
+
+    def status(gravities):
+        cellar = Cellar()
+        cellar.process(mornings(gravities, og_plato=12, style="ale", reference=band))
+        return cellar.status(TANK).batch
+
+    band = fit_brand([history(0.9, 13), history(1, 14), history(1, 14), history(1.1, 15)]).reference
+    usual, stalling = status([ALE(24 * day) for day in range(4)]), status([12, 10.5, 8.4, 8.1, 8.0, 7.9])
+    assert usual.finish.median < at(6 * 24) and usual.free.low < at(14 * 24) < usual.free.high
+    assert abs(usual.free.median - at(14 * 24)).days < 2
+    assert stalling.stops_short and stalling.free is None

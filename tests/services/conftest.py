@@ -5,23 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fermtwin.services.cli import main
 from helpers import ALE
-
-
-@pytest.fixture
-def fermtwin(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, in this process, which saves importing torch again."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "160")
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["fermtwin", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return subprocess.CompletedProcess(arguments, stop.value.code or 0, *capsys.readouterr())
-
-    return run
 
 
 @pytest.fixture

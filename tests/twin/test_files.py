@@ -71,6 +71,12 @@ def test_tanks_keep_the_case_of_their_names():
     assert list(load_settings().opcua.tanks) == ["FV1"]
 
 
+def test_two_tanks_cannot_share_a_plcs_nodes():
+    FILE.write_text('[opcua]\nurl = "opc.tcp://plc:4840"\ntanks = { FV1 = "s=FV1.{tag}", FV2 = "s=FV1.{tag}" }')
+    with pytest.raises(InputError, match="the same nodes"):
+        load_settings()
+
+
 def test_a_misspelt_variable_is_refused_and_a_foreign_one_is_not(monkeypatch):
     monkeypatch.setenv("FERMTWIN_SERVICE_HOST", "10.0.0.1")
     assert load_settings().host == "127.0.0.1"

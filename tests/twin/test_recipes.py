@@ -39,6 +39,7 @@ def test_fahrenheit_gives_the_same_recipe(load):
         (CELSIUS + '[[steps]]\nkind = "hold"\ntemp_c = 19\n' * 2, "steps #1: hours: say when"),
         (CELSIUS.replace("17", "0") + '[[steps]]\nkind = "hold"\ntemp_c = 2', "must be a crash"),
         (CELSIUS + '[[steps]]\nkind = "crash"\ntemp_c = 2', "a crash comes last, after"),
+        (CELSIUS + '[[steps]]\nkind = "crash"\ntemp_c = 34', "34.0 °C must lie between -5.0 °C and 23.0 °C"),
         (CELSIUS + "v = 2", "format 2"),
         (CELSIUS + "aim = fast", "line 4"),
     ],

@@ -13,7 +13,7 @@ FREEZING_C = -3.0
 FILLING_H, SETTLING_H = 2.0, 6.0  # wort is often pitched warm or cold, and pulled in
 RISING_H, RUNAWAY_C = 4.0, 1.5
 KELVIN_PER_PLATO = 1.2  # with no cooling at all
-_COOLING = "Check the cooling: the valve, the glycol and the setpoint."
+_COOLING = "Check the setpoint, and that the cooling is running."
 _NO_COOLING = "Cool it if you can, since yeast that hot may die with sugar left. Fill the next one colder."
 UNCOOLED_C_PER_PLATO = 1.05  # 1.2, less what a large vessel loses in two days
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
-from scipy.stats import median_abs_deviation
+from scipy.stats import median_abs_deviation, t
 
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.curves.bands import prediction_band
@@ -94,7 +94,10 @@ def _kept(logs: Sequence[BatchLog], highest_plato: float) -> Kept | None:
             spans_h.append(last_h - hours[np.argmax(plato <= plato[-1] + SETTLED_PLATO)])
     if len(spans_h) < FEWEST_BATCHES:
         return None
-    low, median, high = np.quantile(spans_h, [0.05, 0.5, 0.95], method="weibull").clip(0).round(1).tolist()
+    # A 90 % prediction interval, on square roots since a long stay is likelier than a short one.
+    roots, count = np.sqrt(np.maximum(spans_h, 0)), len(spans_h)
+    reach = t.ppf(0.95, count - 1) * roots.std(ddof=1) * np.sqrt(1 + 1 / count)
+    low, median, high = ((np.median(roots) + np.array([-reach, 0, reach])).clip(0, 100) ** 2).round(1).tolist()
     return Kept(low=low, median=median, high=high)
 
 

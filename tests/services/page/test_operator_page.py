@@ -53,7 +53,7 @@ def test_the_gateway_answers_200_once_kafka_has_it_and_says_why_it_refuses(site)
 def test_a_round_keeps_its_good_rows_and_counts_once(site):
     for tank_id in ("R1", "R2", "R3"):
         assert site.do("start", tank=tank_id, batch="B", gravity="1.052", volume="10", at=site.ago(30))[0] == 200
-    assert "End it first" in site.do("start", tank="r1", batch="C")[1]
+    assert "end it first" in site.do("start", tank="r1", batch="C")[1]
     rows = {"tank.1": "R1", "gravity.1": "1,040", "temp.1": "66,2", "tank.2": "R2", "gravity.2": "10.4", "tank.3": "R3"}
     rows |= {f"batch.{row}": "B" for row in (1, 2, 3)} | {"nonce": "n"}
     assert (
@@ -92,9 +92,9 @@ def test_a_log_imported_again_adds_only_its_new_rows_and_comes_out_as_it_went_in
 
     elsewhere = ("other.csv", f"Date;Tank;Batch;SG\n{times[0]};L2;7;1,050")
     assert "no batch in L1" in site.do("import_log", file=elsewhere, tank="L1")[1]
-    assert bring(3).startswith("New rows: 3. Already there, or from before the pitch: 0.")
+    assert bring(3).startswith("New rows: 3. Already there: 0.")
     assert site.do("strike", tank="L1", **{"from": times[2]})[0] == 200
-    assert bring(4).startswith("New rows: 1. Already there, or from before the pitch: 3.")
+    assert bring(4).startswith("New rows: 1. Already there: 3.")
     assert "At 72.0 °F, gravity would be SG 1.0" in wait_for(
         lambda: (text := site.tank("L1", **{"try": "72"})) and "would be" in text and text, 20
     )
@@ -114,11 +114,31 @@ def test_a_log_imported_again_adds_only_its_new_rows_and_comes_out_as_it_went_in
     assert [(one.time.isoformat(), one.temp_c) for one in again.readings] == [(times[row], 20) for row in (0, 1, 3)]
 
 
+def test_a_winerys_sheet_and_samples_and_a_move_to_another_tank(site):
+    sheet = f"Date,Tank,Lot,Product,Brix,YAN\n{site.ago(20)},W1,Rosé,wine,22,90\n{site.ago(2)},W1,Rosé,wine,21.5,"
+    assert site.do("import_log", file=("lots.csv", sheet))[1].startswith("New rows: 2.")
+    assert site.do("import_log", file=("lots.csv", sheet))[1].startswith("New rows: 0.")
+    assert "Nitrogen is only 90 mg/L" in site.tank("W1") and "Diacetyl" not in site.tank("W1")
+    here = {"tank": "W1", "batch": "Rosé"}
+    assert site.do("sample", **here, sugar_g_l="210,5")[0] == 200 and "sugar 210.5 g/L" in site.tank("W1")
+    assert site.do("fill", **here, volume="2", gravity="1.090")[0] == 200 and "Topped up with 2 bbl" in site.tank("W1")
+    assert "its own tank" in site.do("transfer", **here, to="w1")[1] and site.do("transfer", **here, to="W2")[0] == 200
+    assert "Empty" in site.tank("W1") and "Rosé · day 0.8" in site.tank("W2")
+
+
+def test_rows_from_before_the_pitch_are_not_lost_in_silence(site):
+    site.do("start", tank="E1", batch="B", at=site.ago(5))
+    log = ("float.csv", f"Time,SG\n{site.ago(30)},1.050\n{site.ago(1)},1.040")
+    assert "left out 1 from before its pitch" in site.do("import_log", file=log, tank="E1")[1]
+    site.do("start", tank="E1", batch="B", at=site.ago(31))
+    assert site.do("import_log", file=log, tank="E1")[1] == "New rows: 1. Already there: 1."
+
+
 def test_with_no_login_only_this_machines_own_page_may_act(site):
     assert site.post("/do/start", data={"tank": "X", "batch": "X"}).status_code == 403
     forged = {"X-Requested-With": "fermtwin", "Sec-Fetch-Site": "same-site"}
     assert site.post("/do/start", data={"tank": "X", "batch": "X"}, headers=forged).status_code == 403
-    for headers in ({"Host": "rebound.example"}, {"X-Forwarded-For": "192.0.2.1"}):
+    for headers in ({"Host": "rebound.example"}, {"X-Forwarded-For": "192.0.2.1"}, {"Origin": "https://proxy.example"}):
         assert [site.get(path, headers).status_code for path in ("/", "/metrics", "/healthz")] == [401, 401, 200]
     assert site.get("/tank", id="X").status_code == 404
 

@@ -28,7 +28,7 @@ def test_a_spectrum_becomes_a_sample_and_a_flagged_one_changes_nothing(running, 
         assert refused.status_code == 400 and "unlike the calibration" in refused.json()["detail"]
         assert "unlike" in fermtwin("nir", "log", "N2", bad, "--model", "alcohol.nir").stderr
         assert [site.post(path, data=good.read_bytes()).status_code for _ in range(2)] == [200, 200]
-        assert "abv_percent" in fermtwin("nir", "log", "N2", good, "--model", "alcohol.nir").stdout
+        assert "Spectrum: alcohol" in fermtwin("nir", "log", "N2", good, "--model", "alcohol.nir").stdout
         wait_for(lambda: "Low nitrogen" in site.tank("N1"))
         for text in map(site.tank, ("N1", "N2")):
             assert text.count("Spectrum:") == 1

@@ -1,11 +1,13 @@
 from contextlib import nullcontext
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
+from fakeredis import FakeRedis, FakeServer
 
-from fermtwin.services.plant.bridge import Bridge, Leases
+from fermtwin.services.plant.bridge import Bridge, ReadBack
+from fermtwin.services.plant.leases import Leases
 from fermtwin.services.stream.sights import Sight
 from fermtwin.twin import Setpoint
 from helpers import TANK, at
@@ -42,7 +44,32 @@ def test_a_lease_ends_for_good_with_its_batch_or_its_mode_but_not_for_an_older_s
 @pytest.mark.parametrize(("assigned", "sent"), [(frozenset({0}), [None]), (None, [])])
 def test_a_worker_that_may_have_a_successor_does_not_undo_its_heartbeat(assigned, sent):
     worker, plant = Mock(is_connected=True, leads=True), Mock()
+    worker.post.outages.lasted_s.return_value = 1  # of Redis
     worker.post.inbox.assigned, plant.read.return_value = assigned, None
     [_, beat] = Bridge("bridge", lambda: nullcontext(plant), [TANK], worker, Mock(partitions=0)).duties()
     next(beat.steps())
     assert [call.args[1] for call in plant.send.call_args_list] == sent
+
+
+def beats(redis, *read_backs):
+    """What a bridge that has just started sends in each pass, given a live lease at 19 °C and what the plant says."""
+    worker, plant, now = Mock(is_connected=True, leads=True), Mock(), datetime.now(UTC)
+    worker.post.outages.lasted_s.return_value, worker.post.checkpoints.redis = 0, redis
+    bridge = Bridge("bridge", lambda: nullcontext(plant), [TANK], worker, Mock(partitions=0))
+    bridge.leases.offer(command((now - at(0)) / timedelta(hours=1)), now)
+    steps, sent = bridge.duties()[1].steps(), []
+    for plant.read.return_value in read_backs:
+        plant.send.reset_mock()
+        next(steps)
+        sent.append(plant.send.called and plant.send.call_args.args[1].setpoint_c)
+    return sent
+
+
+def test_after_a_power_cut_no_heartbeat_goes_out_until_the_plant_says_that_its_setpoint_is_ours():
+    local, switched_off, ours = ReadBack(16.5, True), ReadBack(19, False), ReadBack(19.1, True)
+    assert beats(FakeRedis(server=FakeServer()), None, local, switched_off, ours, None, None) == [False] * 4 + [19, 19]
+
+
+def test_a_quick_restart_keeps_the_heartbeat_going():
+    beats(redis := FakeRedis(server=FakeServer()), ReadBack(19, True), None)
+    assert beats(redis, None) == [19]

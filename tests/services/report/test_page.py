@@ -1,9 +1,13 @@
+from zoneinfo import ZoneInfo
+
 import pytest
 from playwright.sync_api import expect
 
 from fermtwin.services.report import report_data, report_page, score
+from fermtwin.services.words import Words
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.outputs import Rejected
+from fermtwin.twin.units import Units
 
 MARKUP = '</script><b>&amp;</b><a href="x">{{7}}'
 
@@ -22,9 +26,10 @@ def open_report(page, tmp_path):
     """Opens a report with the network blocked. It must ask for nothing, and complain of nothing."""
     noise = []
 
-    def open_(logs, outputs, title="Cellar"):
+    def open_(logs, outputs, title="Cellar", words=Words()):
         path = tmp_path / "report.html"
-        path.write_text(report_page(title, report_data(logs, outputs, score(logs, outputs))), encoding="utf-8")
+        data = report_data(logs, outputs, score(logs, outputs), words)
+        path.write_text(report_page(title, data), encoding="utf-8")
         page.on("console", lambda message: message.type == "error" and noise.append(message.text))
         page.route(lambda url: url != path.as_uri(), lambda route: (noise.append(route.request.url), route.abort()))
         page.goto(path.as_uri())
@@ -69,3 +74,13 @@ def test_markup_stays_text(page, open_report, brew):
     page.evaluate("Plotly.Fx.hover(chart, [{curveNumber: 0, pointNumber: 0}], 'x' + chart.data[0].yaxis)")
     expect(page.locator("#chart .hovertext")).to_contain_text(MARKUP.split()[0])  # it wraps at spaces
     assert page.locator("b, a[href='x'], svg a").count() == 0
+
+
+def test_the_report_is_in_the_cellars_units_and_zone(page, open_report, brew):
+    batch = brew()
+    words = Words(Units("sg", "f"), zone=ZoneInfo("America/Denver"))
+    open_report([batch.log], [*batch.forecasts(), batch.proposal(59)], words=words)
+    for text in ("1.024\u00a0SG", "66.2\u00a0°F", "pitched 30 Apr 2024"):
+        expect(page.locator("#state")).to_contain_text(text)
+    expect(page.locator("#chart .annotation")).to_contain_text(["Gravity (SG)", "Temperature (°F)"])
+    assert page.evaluate("chart.data.find(one => one.name == 'Measured').y[0]") == pytest.approx(1.048, abs=0.001)

@@ -99,8 +99,12 @@ def test_a_rebuild_publishes_nothing_twice():
 
 def test_a_checkpoint_never_goes_back_and_is_never_laid_over_the_wrong_one():
     store, whole = Checkpoints(FakeRedis(server=FakeServer())), {"a": b"whole", "b": b"whole"}
-    assert store.save(0, Position(10), Position(5), {"a": b"change"}, lambda: whole)
-    assert not store.save(0, Position(7), Position(5), {"a": b"stale"}, lambda: {"a": b"stale"})
+
+    def states(is_whole):
+        return whole if is_whole else {"a": b"change"}
+
+    assert store.save(0, Position(10), Position(5), states)
+    assert not store.save(0, Position(7), Position(5), lambda _: {"a": b"stale"})
     assert store.load(0) == (Position(10), whole)
-    assert store.save(0, Position(12), Position(10), {"a": b"change"}, dict)
+    assert store.save(0, Position(12), Position(10), states)
     assert store.load(0) == (Position(12), {"a": b"change", "b": b"whole"})

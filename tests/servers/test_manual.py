@@ -1,0 +1,48 @@
+"""The docs' commands, run in each page's order against a real service."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from fermtwin.twin import BatchStarted, Reading
+from helpers import wait_for
+from manual import PAGES, commands, save_files
+from spectra import drawn, scanned, write
+
+# These wait for a person, run for ever, or take many minutes.
+LEFT_OUT = {"serve", "watch", "lookout", "user", "train", "tune", "--kafka"}
+
+
+def save_spectra():
+    amounts = drawn(16)
+    write(Path("beers.csv"), values := scanned(amounts), abv=amounts["alcohol"])
+    for name, part in {"today": values, "first": values[:4], "second": values[:4] + 0.01}.items():
+        write(Path(f"{name}.csv"), part)
+    write(Path("scan.csv"), np.mean(values, axis=0, keepdims=True))
+
+
+def test_every_pages_commands_work(site, fermtwin, monkeypatch, tmp_path):
+    service, ran = site.serve().ready(), 0
+    for name, value in site.environment().items():
+        monkeypatch.setenv(name, value)
+    for page in PAGES:
+        (folder := tmp_path / page.stem).mkdir()
+        monkeypatch.chdir(folder)
+        save_files(page)
+        save_spectra()
+        now, tank_id = datetime.now(UTC), f"FV1-{page.stem}"
+        own = {day: f"{now - timedelta(days=ago):%F}" for day, ago in (("2026-04-30", 2), ("2026-05-01", 1))}
+        own["FV1"] = tank_id
+        if page.stem in ("alerts", "nir"):  # which speak of a tank that is running, and too warm
+            hot = [Reading(tank_id=tank_id, time=now - timedelta(hours=ago), plato=9, temp_c=38) for ago in (6, 1)]
+            site.write([BatchStarted(tank_id=tank_id, time=now - timedelta(days=1), batch_id="B", og_plato=12), *hot])
+            wait_for(lambda: "Too warm" in service.get(f"/tank?id={tank_id}")[1])  # noqa: B023
+        for words in (words for words in commands(page) if not LEFT_OUT & set(words)):
+            for theirs, ours in own.items():
+                words = [word.replace(theirs, ours) for word in words]
+            if words[:2] == ["batch", "mode"]:
+                site.write([Reading(tank_id=tank_id, time=datetime.now(UTC), setpoint_c=19)])
+            result, ran = fermtwin(*words), ran + 1
+            assert (result.returncode, result.stderr) == (0, ""), f"{page.name}: {words}"
+    assert ran > 35
