@@ -48,7 +48,7 @@ def told(entry: events.TankInput | Alert, words: Words) -> str:
         case Alert():
             name, message = headline(entry).rstrip("?"), entry.message.removeprefix(f"{entry.tank_id}: ")
             over = " is over" if entry.state == "cleared" and entry.kind != "finished" else ""
-            return message if message.startswith(name) else f"{name}{over}. {message}"
+            return message if name.casefold() in message[: len(name) + 6].casefold() else f"{name}{over}. {message}"
         case events.Sample():
             return f"{'Spectrum' if entry.method == 'nir' else 'Sample'}: {', '.join(_sampled(entry, words))}."
         case events.Addition():

@@ -53,7 +53,8 @@ class _Panel:
         values = [value for trace in self.traces for value in trace["y"] if value is not None]
         room = (self._convert(10.3) - self._convert(10)) / (3 if self.title == "pH" else 1)
         digits = {"tickformat": ".3f"} if "SG" in self.title else {}
-        return digits | {"autorangeoptions": {"include": [min(values) - room, max(values) + room]}}
+        span = [min(values) - room, max(values) + room]
+        return digits | ({"range": span} if min(values) == max(values) else {"autorangeoptions": {"include": span}})
 
     def fan(self, name: str, hours: Sequence[float], fan: Any, colour: str, tint: str = "38") -> None:
         fill = {
