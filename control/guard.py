@@ -42,8 +42,7 @@ class Guard:
         else:
             self.holding_since = None
             wanted_c = min(max(wanted_c, limits_c[0]), limits_c[1])
-            elapsed = min(now - max(self.sent[-1][0], self.since), LONGEST_HOLD)
-            reach_c = math.floor(1e4 * ramp_c_per_h * max(elapsed / timedelta(hours=1), 0)) / 1e4
+            reach_c = math.floor(1e4 * ramp_c_per_h * self._ramping_h(now)) / 1e4
             gap_c = wanted_c - self.setpoint_c
             if self.moving or abs(gap_c) >= DEADBAND_C or not limits_c[0] <= self.setpoint_c <= limits_c[1]:
                 self.moving = abs(gap_c) > reach_c
@@ -57,6 +56,12 @@ class Guard:
             return True
         values_c = [value_c for at, value_c in self._lately(time - FOLLOWS_WITHIN) if at <= time]
         return min(values_c) - READ_BACK_C <= read_back_c <= max(values_c) + READ_BACK_C
+
+    def _ramping_h(self, now: datetime) -> float:
+        """An outage earns no movement: the plant may have gone local, and must first be seen where we left it."""
+        elapsed = max(now - max(self.sent[-1][0], self.since), timedelta(0))
+        usual = self.sent[-1][0] - self.sent[-2][0] if len(self.sent) > 1 else RENEW  # longer under a coarse clock
+        return 0 if elapsed > max(LEASE, 2 * usual) else min(elapsed, LONGEST_HOLD) / timedelta(hours=1)
 
     def _lately(self, since: datetime) -> list[tuple[datetime, float]]:
         """What was in force at `since`, and all after it."""

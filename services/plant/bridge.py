@@ -24,6 +24,7 @@ from fermtwin.twin.outputs import Setpoint
 
 BEAT_SECONDS, READ_BACK_SECONDS = 1.0, 60.0
 WATCHDOG_SECONDS = 50.0  # a little less than a plant waits before it goes back to local control
+TAKE_OVER_SECONDS = 90.0  # a plant reports at least once a minute
 MAX_UNSENT = 100_000
 LAST_HEARTBEAT = 30_000  # fits a 16-bit integer
 
@@ -58,7 +59,8 @@ class Bridge:
         self.leases = Leases()
         self._told: dict[str, tuple[float, object]] = {}
         self._beaten_at: dict[str, float] = {}  # by the wall clock, since the next worker goes by it too
-        self._heard: dict[str, tuple[float, ReadBack]] = {}  # since the last beat
+        self._withheld_at: dict[str, float] = {}  # since when a live command has had no heartbeat
+        self._knows_leases = False  # until it has read the topic, no lease does not mean no command
         self._read_back: deque[Reading] = deque(maxlen=MAX_UNSENT)
 
     def duties(self) -> list[Duty]:
@@ -72,24 +74,30 @@ class Bridge:
     def _relay(self) -> Iterator[float]:
         with reading(self._worker.kafka, [SETPOINTS], last=10_000) as commands:
             values = commands.drain()
-            while True:
-                for value in reversed(values):  # or each older lease would be live for an instant
-                    with suppress(ValidationError):
-                        self.leases.offer(Setpoint.model_validate_json(value), datetime.now(UTC))
-                if self._link.is_up and (readings := list(self._read_back.copy())):
-                    with self._link.writer() as writer:
-                        writer.write(readings)
-                    for _ in readings:
-                        self._read_back.popleft()
-                yield 0
-                values = commands.poll(0.3)
+            try:
+                while True:
+                    for value in reversed(values):  # or each older lease would be live for an instant
+                        with suppress(ValidationError):
+                            self.leases.offer(Setpoint.model_validate_json(value), datetime.now(UTC))
+                    self._knows_leases = True
+                    self._pass_on_read_backs()
+                    yield 0
+                    values = commands.poll(0.3)
+            finally:
+                self._knows_leases = False
+
+    def _pass_on_read_backs(self) -> None:
+        if self._link.is_up and (readings := list(self._read_back.copy())):
+            with self._link.writer() as writer:
+                writer.write(readings)
+            for _ in readings:
+                self._read_back.popleft()
 
     def _beat(self) -> Iterator[float]:
         """When it stops, so does the heartbeat, and the plant's watchdog does the rest."""
         outages, part = self._worker.post.side_outages, f"{self._name}'s tanks"
         key = f"fermtwin:v1:beats:{self._name}"
         with self._connect() as plant:
-            self._heard.clear()
             self._beaten_at |= json.loads(self._in_redis(lambda redis: redis.get(key)) or "{}")
             while True:
                 heartbeat, sights, failures = int(time.time() / BEAT_SECONDS) % LAST_HEARTBEAT + 1, self._sights(), []
@@ -103,33 +111,38 @@ class Bridge:
                 yield BEAT_SECONDS
 
     def _tend(self, plant: Plant, tank_id: str, heartbeat: int, sight: Sight | None) -> None:
-        now, worker = datetime.now(UTC), self._worker
-        command = self.leases.live(tank_id, now, sight)
-        if command and self._may_beat(tank_id):
-            plant.send(tank_id, command, heartbeat)
-            self._beaten_at[tank_id] = time.time()
-            self._heard.pop(tank_id, None)
-        # A worker that is cut off may have a successor, whose heartbeat it must not undo.
-        elif command is None and worker.is_connected and worker.post.inbox.assigned is not None:
-            plant.send(tank_id, None, heartbeat)
-            self._beaten_at.pop(tank_id, None)
+        """A plant that may have gone back to its own setpoint is taken over only as it says that is ours."""
+        command, worker = self.leases.live(tank_id, datetime.now(UTC), sight), self._worker
+        beating = 0 <= time.time() - self._beaten_at.get(tank_id, 0) < WATCHDOG_SECONDS
+        if command is None:
+            self._withheld_at.pop(tank_id, None)
+            # A worker that is cut off may have a successor, whose heartbeat it must not undo.
+            if self._knows_leases and worker.is_connected and worker.post.inbox.assigned is not None:
+                plant.send(tank_id, None, heartbeat)
+                self._beaten_at.pop(tank_id, None)
+        elif beating:
+            self._command(plant, command, heartbeat)
         told, batch = plant.read(tank_id), sight.tanks[0].batch if sight and sight.tanks else None
-        if told:
-            self._heard[tank_id] = time.monotonic(), told
-        if told is None or not (batch or command):  # an empty tank's reading would begin a batch
+        if told and (batch or command):  # an empty tank's reading would begin a batch
+            self._report(tank_id, told, batch.batch_id if batch else None)
+        if command is None or beating:
             return
-        state, (at, before) = (told[:2], batch and batch.batch_id), self._told.get(tank_id, (0, None))
+        if told and told.remote and self.leases.agrees(tank_id, told.setpoint_c):
+            self._command(plant, command, heartbeat)
+        elif self._withheld_at.setdefault(tank_id, time.monotonic()) + TAKE_OVER_SECONDS <= time.monotonic():
+            raise TankTrouble("it gets no heartbeat until it reports Remote, and a setpoint that is ours")
+
+    def _command(self, plant: Plant, command: Setpoint, heartbeat: int) -> None:
+        plant.send(command.tank_id, command, heartbeat)
+        self._beaten_at[command.tank_id] = time.time()
+        self._withheld_at.pop(command.tank_id, None)
+
+    def _report(self, tank_id: str, told: ReadBack, batch_id: str | None) -> None:
+        state, (at, before) = (told[:2], batch_id), self._told.get(tank_id, (0, None))
         if state != before or time.monotonic() >= at + READ_BACK_SECONDS:
             self._told[tank_id] = time.monotonic(), state
-            self._read_back.append(Reading(tank_id=tank_id, time=now, sensor_id="plant", **told._asdict()))
-
-    def _may_beat(self, tank_id: str) -> bool:
-        """A plant that may have gone back to its own setpoint is taken over only once it says that is ours."""
-        if 0 <= time.time() - self._beaten_at.get(tank_id, 0) < WATCHDOG_SECONDS:
-            return True
-        at, told = self._heard.get(tank_id, (0, None))
-        fresh = time.monotonic() - at < 2 * READ_BACK_SECONDS
-        return told is not None and fresh and told.remote and self.leases.agrees(tank_id, told.setpoint_c)
+            news = Reading(tank_id=tank_id, time=datetime.now(UTC), sensor_id="plant", **told._asdict())
+            self._read_back.append(news)
 
     def _in_redis(self, request: Callable[[Any], Any]) -> Any:
         """None without Redis, which must not hold up a heartbeat."""

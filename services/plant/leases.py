@@ -25,7 +25,8 @@ class Leases:
         if latest is None or command.sequence > latest.sequence:
             self._latest[command.tank_id] = command
         recent_c = self._recent_c.get(command.tank_id, {}) | {command.sequence: command.setpoint_c}
-        self._recent_c[command.tank_id] = dict(sorted(recent_c.items())[-2:])
+        oldest = max(recent_c) - 1000 * LEASE.total_seconds()  # an earlier one may be the last batch's
+        self._recent_c[command.tank_id] = {at: recent_c[at] for at in sorted(recent_c)[-2:] if at >= oldest}
 
     def live(self, tank_id: str, now: datetime, sight: Sight | None) -> Setpoint | None:
         """A tank's state, if it is as new as the lease, ends that early when a person or a fault has taken over."""

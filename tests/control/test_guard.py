@@ -34,6 +34,12 @@ def test_a_change_inside_the_deadband_moves_nothing():
     assert [guard.command(at(step), 19 + 0.09 * (-1) ** step, (17, 22), 1) for step in range(1, 5)] == [19] * 4
 
 
+def test_the_first_command_after_an_outage_is_the_last_one_before_it():
+    guard = Guard(19, PITCH)
+    sent_c = [guard.command(at(minutes / 60), 22, (17, 22), 1.2) for minutes in (5, 10, 55, 60)]
+    assert sent_c == pytest.approx([19.1, 19.2, 19.2, 19.3], abs=1e-3)
+
+
 def hostile(hours):
     common, value = {"tank_id": TANK, "time": at(hours)}, st.floats(-200, 600) | st.floats(0, 30)
     return st.one_of(

@@ -156,7 +156,7 @@ def test_devices_and_a_plant_through_mosquitto(site, request):
         wait_for(lambda: report(True) or "The thermostat was at 18.0" in service.get("/tank?id=FV%2F1")[1])
         assert all(command == {"heartbeat": 0} for command in commands)
         site.write([Approval(**about(), plan=[{"hours": 0, "setpoint_c": 18}], until=datetime.now(UTC) + 60 * MINUTE)])
-        wait_for(lambda: len({command["heartbeat"] for command in commands}) > 2)
+        wait_for(lambda: report(True) or len({command["heartbeat"] for command in commands}) > 2)
         assert (commands[-1]["setpoint_c"], commands[-1]["batch_id"]) == (18, "B1")
         wait_for(lambda: report(False) or commands[-1] == {"heartbeat": 0})
         assert "local control" in alerts(site.outputs(), "control_fault")[0].message
