@@ -17,7 +17,10 @@ def start(desk: Desk, make: Make, tank_id: str, batch_id: str, stated: Mapping[s
     if held.batch and held.announced and held.batch.started.batch_id != batch_id:
         raise _occupied(held.batch.started)
     if held.batch and (adopt or held.batch.started.batch_id == batch_id):
-        facts = {name: value for name, value in held.batch.started if name not in ("event_id", "by")} | facts
+        kept = {name: value for name, value in held.batch.started if name not in ("event_id", "by")}
+        if facts.get("brand", "").casefold() not in ("", (kept["brand"] or "").casefold()):
+            del kept["reference"]  # the band was the other brand's
+        facts = kept | facts
     return make(BatchStarted, **facts | {"tank_id": tank_id, "batch_id": batch_id})
 
 
@@ -37,6 +40,7 @@ def transfer(
         "og_plato": journal.enriched(og_plato) if og_plato >= OG_RANGE[0] else None,
         "volume_l": volume_l or (started.volume_l and started.volume_l + journal.changed_l),
         "hopped_hours": journal.hopped_h,
+        "dry_plato": batch.dry_plato if "sugar_g_l" in journal.lab else started.dry_plato,
     }
     return leaving, make(BatchStarted, **arriving)
 

@@ -4,13 +4,15 @@ from typing import Literal
 
 import numpy as np
 
+from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Sample
 from fermtwin.twin.ranges import RANGES
-from fermtwin.twin.units import abv_percent, plato_from_real_extract
+from fermtwin.twin.units import abv_percent, plato_from_real_extract, plato_from_refractometer
 
 Quantity = Literal["alcohol", "alcohol-g-l", "extract", "real-extract", "original-wort", "nitrogen"]  # of an analyser
 UNFERMENTED_H = 12.0  # a gravity this soon after the pitch stands for the original one
 OG_APART_PLATO = 1.0  # more than a stated and an analysed original gravity differ by
+DRIEST_PLATO, LEAST_BRIX = -4.5, 2.0  # alcohol alone keeps a refractometer over that, where an SG would lie under
 
 
 def original_plato(sample: Sample) -> float | None:
@@ -43,3 +45,9 @@ def apparent_plato(sample: Sample, stated_og_plato: float | None) -> float | Non
             np.interp(sample.abv_percent or 0, abv_percent(np.full_like(falling, og_plato), falling), falling)
         )
     return round(plato, 2) if RANGES["plato"][0] <= plato <= RANGES["plato"][1] else None
+
+
+def refractometer_plato(brix: float, og_plato: float | None) -> float:
+    if (plato := round(plato_from_refractometer(brix, og_plato), 2)) < DRIEST_PLATO or brix < LEAST_BRIX:
+        raise InputError(f"no refractometer reads {brix:g} °Bx in this batch: was it a hydrometer?")
+    return plato

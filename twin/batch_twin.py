@@ -15,7 +15,8 @@ from fermtwin.twin.alerts.finish import STEADY_AGAIN_H
 from fermtwin.twin.alerts.lab import lab_changes
 from fermtwin.twin.alerts.rules import process_changes
 from fermtwin.twin.alerts.sensors import doubt_of, fault_changes, may_be_silent, silence_changes
-from fermtwin.twin.analysis import UNFERMENTED_H, apparent_plato
+from fermtwin.twin.alerts.sugar import Sugar
+from fermtwin.twin.analysis import UNFERMENTED_H, apparent_plato, refractometer_plato
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import Acknowledgement, Addition, BatchStarted, Fill, Reading, ReadingStruck, Sample
 from fermtwin.twin.forecast.features import Context
@@ -30,13 +31,12 @@ from fermtwin.twin.outputs import Alert, AlertKind, AlertState, Forecast, PlanPo
 from fermtwin.twin.progress import Progress
 from fermtwin.twin.ranges import RANGES
 from fermtwin.twin.screening import Screen
-from fermtwin.twin.units import Array, Units, plato_from_refractometer, plato_from_sugar
+from fermtwin.twin.units import Array, Units, plato_from_sugar
 from fermtwin.twin.wine.channels import PROBES, Wine
 from fermtwin.twin.wine.vlstm import WINDOW
 
 FRESH_H = (1.0, 6.0)  # the least and most that a sensor's reading stays fresh: three of its intervals
 LAGGING_PERCENT = 8.0  # of attenuation
-DRIEST_PLATO = -4.5
 HOUR = timedelta(hours=1)
 NORMAL_RANGE_C = 6.5  # either side of the tank's temperature
 
@@ -66,6 +66,7 @@ class BatchTwin:
     now_h: float = 0.0
     outlook_due: bool = False
     top_plato: float | None = None
+    dry_plato: float | None = None  # by a sweet analysis in this tank, for the next one to go by
     limits_c: tuple[float, float] | None = None  # of the recipe's present step
     forecast: Forecast | None = None  # the latest
 
@@ -106,17 +107,18 @@ class BatchTwin:
         if values or isinstance(event, Sample):
             self.next_slot = max(self.next_slot, slot_of(hours))
         self.outlook_due |= "plato" in values
+        alerts = self._weigh_sugar() if isinstance(event, Sample) and event.sugar_g_l is not None else []
         if not (self.book.standing or self.screen.suspicious):
-            return [], refusal
-        alerts = self.watch(hours)
+            return alerts, refusal
+        alerts += self.watch(hours)
         return alerts + self.book_changes(fault_changes(self.screen, self.doubt, self.now_h, self.book)), refusal
 
     def check_lab(self, units: Units) -> list[Alert]:
         """After anything that a person does, and as each slot closes."""
-        expected, og_plato, latest = Expectations(self.started), self._og_plato(), self.forecast
+        og_plato, latest = self._og_plato(), self.forecast
         percent = latest.attenuation_percent if latest and self.now_h - latest.hours <= 12 else None
         lagging = percent is not None and percent < LAGGING_PERCENT
-        return self.book_changes(lab_changes(self.journal, expected, og_plato, lagging, self.now_h, self.book, units))
+        return self.book_changes(lab_changes(self.journal, og_plato, lagging, self.now_h, self.book, units))
 
     def add(self, event: Addition | Fill) -> list[Alert]:
         self.journal.add(event, self.hours_at(event.time), self.started.volume_l)
@@ -184,6 +186,7 @@ class BatchTwin:
 
         sensed = frozenset(channel for channel, name in enumerate(CHANNELS) if self.history.is_sensed(name))
         expected = Expectations(self.started, self.limits_c)
+        self.dry_plato = sugar.dry_plato if (sugar := Sugar.of(expected, self.journal, progress)) else None
         fields = self._fields(stepped, progress, with_outlook=self.outlook_due and PLATO not in sensed)
         wine = self._wine(progress) if expected.product in ("wine", None) else None
         fields["wine"] = wine and models.wine.forecast(wine)
@@ -225,6 +228,16 @@ class BatchTwin:
         return [
             self._alert(change.kind, change.hours, *news) for change in changes if (news := self.book.apply(change))
         ]
+
+    def _weigh_sugar(self) -> list[Alert]:
+        """A sweet sample takes a finish back at once, unless gravity has fallen far enough since it was drawn."""
+        progress = self.progress()
+        sugar = Sugar.of(Expectations(self.started), self.journal, progress)
+        self.dry_plato = sugar.dry_plato if sugar else None
+        if sugar is None or self.dry_plato is None or (progress.at(PLATO, progress.hours) or 0) <= self.dry_plato:
+            return []
+        why = f"Not finished: a sample has {sugar.g_l:g} g/L of sugar left."
+        return self.book_changes([Change("finished", self.now_h, why)])
 
     def _alert(self, kind: AlertKind, hours: float, state: AlertState, finding: Finding) -> Alert:
         header = self.header(hours, "alert", kind, state, str(self.book.lives[kind]))
@@ -269,9 +282,7 @@ class BatchTwin:
         if sample.method == "refractometer" and sample.plato is not None:
             if not known:
                 raise InputError("a refractometer reading needs the original gravity: state it in the batch")
-            if (plato := round(plato_from_refractometer(sample.plato, og_plato), 2)) < DRIEST_PLATO or sample.plato < 0:
-                raise InputError(f"no refractometer reads {sample.plato:g} °Bx in this batch: was it a hydrometer?")
-            return plato
+            return refractometer_plato(sample.plato, og_plato)
         measured = any("plato" in tracks for name, tracks in self.history.tracks.items() if name != ROUGH_SAMPLES)
         if known and sample.plato is None and sample.sugar_g_l is not None and not measured:
             return round(plato_from_sugar(sample.sugar_g_l, og_plato), 2)

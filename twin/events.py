@@ -169,6 +169,7 @@ class BatchStarted(Action):
     reference: Reference | None = None
     moved_in: Time | None = Field(default=None, description="When it came from another tank")
     hopped_hours: float | None = Field(default=None, ge=0, description="When it was dry-hopped there")
+    dry_plato: float | None = Field(default=None, description="To which it must fall, by a sugar analysis there")
 
 
 class BatchEnded(Action):

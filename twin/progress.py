@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from fermtwin.twin.grid import PLATO, SLOT_H
+from fermtwin.twin.grid import PLATO, SLOT_H, closing_hour, slot_of
 from fermtwin.twin.units import Array
 
 
@@ -37,6 +37,16 @@ class Progress:
         """The median of the last two hours in which the channel was measured, if that was recent enough."""
         ages_h = self.ages_h(channel)
         return self.level(channel, 2, ages_h[0]) if len(ages_h) and ages_h[0] <= within_h else None
+
+    def between(self, channel: int, ago_h: float) -> float | None:
+        """On the line from the value before then to the one after."""
+        values = self.values(channel, len(self.grid) * SLOT_H)[::-1]
+        return float(np.interp(ago_h, self.ages_h(channel), values)) if len(values) else None
+
+    def at(self, channel: int, hours: float) -> float | None:
+        """The median of the six hours up to then, if anything was measured in them."""
+        ago_h = max(self.hours - closing_hour(slot_of(hours)), 0)
+        return self.between(channel, ago_h) if (level := self.level(channel, 6, ago_h)) is None else level
 
     @cached_property
     def plato(self) -> float | None:

@@ -29,6 +29,7 @@ class Running(BaseModel):
     started: BatchStarted
     journal: Journal
     top_plato: float | None
+    dry_plato: float | None
 
 
 class _Waiting(BaseModel):

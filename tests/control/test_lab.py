@@ -73,6 +73,38 @@ def test_a_dry_analysis_finishes_a_wine_whose_gravity_stays_high():
     assert kinds(run(mornings(days, product="wine", og_plato=22))) == ["finished"]
 
 
+STOPPED = [*WHITE, *[-1.0] * 3]
+
+
+@pytest.mark.parametrize(
+    ("days", "more", "facts"),
+    [
+        ([*STOPPED, {"sugar_g_l": 12}, *[-1.0] * 12], [Addition(tank_id=TANK, time=at(14.5 * 24), kind="yeast")], {}),
+        ([*STOPPED, {"sugar_g_l": 18}, -1.3, *[-1.6] * 12], [], {}),
+        ([*WHITE[:6], 5, {"plato": 5, "sugar_g_l": 1.5}, *[5] * 12], [], {}),
+        ([*STOPPED, *[-1.0] * 9], [], {"dry_plato": -1.7}),
+    ],
+    ids=["repitched", "fell a little", "a mistyped analysis", "found sweet in its last tank"],
+)
+def test_a_wine_with_sugar_left_does_not_end_as_finished(days, more, facts):
+    outputs = run(in_order(mornings(days, product="wine", og_plato=22, **facts), more))
+    assert [one.state for one in alerts(outputs, "finished", None)] in ([], ["raised", "cleared"])
+    assert alerts(outputs, "stuck")
+
+
+def test_a_sweet_wine_finishes_once_it_has_fallen_by_its_sugar_and_an_old_sample_takes_nothing_back():
+    days = [*WHITE[:4], {"plato": 10, "sugar_g_l": 135}, *WHITE[5:9], {"plato": -0.9, "sugar_g_l": 10}, *[-1.6] * 6]
+    assert kinds(run(mornings(days, product="wine", og_plato=22))) == ["finished"]
+    late = Sample(tank_id=TANK, time=at(4 * 24), sugar_g_l=135)
+    outputs = run(mornings([*WHITE, *[-1.6] * 6], product="wine", og_plato=22), [late])
+    assert [one.state for one in alerts(outputs, "finished", None)] == ["raised"]
+
+
+def test_a_mead_may_finish_sweet():
+    days = [26, 24, 19, 13, 8, 4, 2.4, 2, {"plato": 2, "sugar_g_l": 35}, *[2] * 5]
+    assert kinds(run(mornings(days, product="wine", style="mead", og_plato=26))) == ["finished"]
+
+
 def test_a_cider_is_dry_near_the_gravity_of_water():
     assert kinds(run(mornings([12, 11, 8, 4, 1.5, 0.3, *[0] * 7], product="wine", og_plato=12))) == ["finished"]
 
@@ -109,6 +141,17 @@ def test_a_washback_filled_too_warm_is_warned_of_at_once_and_never_told_to_warm(
     assert (warned.severity, warned.hours, overheated.severity) == ("warning", 0.5, "critical")
     assert "killed the yeast" in alerts(hot, "stuck")[0].advice and "valve" not in overheated.advice
     assert not alerts(wash(18), "temperature_high")
+
+
+def test_a_washback_is_not_charged_twice_for_the_heat_since_its_last_gravity():
+    temps = readings(30, None, lines((0, 18), (6, 18.5), (30, 31)), every_h=2)
+    assert not alerts(run(in_order(mornings([15], product="wash"), temps)), "temperature_high")
+
+
+def test_a_washback_that_has_been_cooled_can_raise_the_alarm_again():
+    temp_c = lines((0, 30), (8, 37), (10, 37), (12, 30), (16, 30), (20, 38))
+    outputs = run(unadvised(product="wash"), readings(22, lines((0, 15), (22, 8)), temp_c))
+    assert [one.severity for one in alerts(outputs, "temperature_high")].count("critical") == 2
 
 
 def test_a_tank_comes_free_when_its_brands_batches_have_and_gets_no_date_while_it_stops_short():

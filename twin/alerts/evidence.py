@@ -7,6 +7,7 @@ import numpy as np
 
 from fermtwin.twin.alerts.book import Book
 from fermtwin.twin.alerts.expectations import Expectations
+from fermtwin.twin.alerts.sugar import Sugar, highest_final_plato
 from fermtwin.twin.grid import PLATO, SLOT_H, TEMP
 from fermtwin.twin.journal import Journal
 from fermtwin.twin.outputs import Forecast
@@ -18,7 +19,6 @@ SENSOR_GAP_H = 8.0
 CHILLED_BY_C, TOO_COLD_C = 4.0, 7.0
 SAW_PITCH_H = 8.0
 MOVED_PLATO = 0.5  # the deadband, for clearing
-DRY_G_L, SUGAR_G_L_PER_PLATO = 4.0, 9.0
 
 
 @dataclass(frozen=True)
@@ -81,19 +81,9 @@ class Evidence:
             top = og
         og = max(og, 1)
         began = top - plato >= self.expected.started_after_plato(og)
-        short_plato, sugar_g_l = plato - self.expected.highest_final_plato(og), self._sugar_g_l(plato)
-        if sugar_g_l is not None:
-            short_plato = (sugar_g_l - DRY_G_L) / SUGAR_G_L_PER_PLATO
-        return Gravity(plato, og, short_plato, began, sugar_g_l)
-
-    def _sugar_g_l(self, plato: float) -> float | None:
-        """A wine's latest analysis outranks its gravity, until that has moved on."""
-        if not self.expected.is_meant_dry or "sugar_g_l" not in self.journal.lab:
-            return None
-        sampled_h, sugar_g_l = self.journal.lab["sugar_g_l"]
-        before = self.progress.values(PLATO, 96, max(self.hours - sampled_h - SLOT_H, 0))
-        moved_plato = abs(np.median(before[-1 if self.by_hand else -6 :]) - plato) if len(before) else np.inf
-        return sugar_g_l if moved_plato <= MOVED_PLATO else None
+        sugar = Sugar.of(self.expected, self.journal, progress)
+        short_plato = plato - highest_final_plato(sugar, self.expected.highest_final_plato(og), self.expected)
+        return Gravity(plato, og, short_plato, began, sugar.g_l if sugar and sugar.describes(plato) else None)
 
     @cached_property
     def coldness(self) -> float:

@@ -60,7 +60,7 @@ class Expectations:
     @property
     def is_meant_dry(self) -> bool:
         recipe = self.started.recipe
-        return self.product in ("wine", None) and not (recipe and recipe.attenuation_percent)
+        return self.product in ("wine", None) and self.family != "mead" and not (recipe and recipe.attenuation_percent)
 
     @property
     def is_uncooled(self) -> bool:

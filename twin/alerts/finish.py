@@ -6,7 +6,6 @@ import numpy as np
 
 from fermtwin.twin.alerts.book import Change, Finding
 from fermtwin.twin.alerts.evidence import BLOCK_H, Evidence, Gravity, Stretch
-from fermtwin.twin.alerts.lab import sugar_left_g_l
 from fermtwin.twin.grid import PLATO, SLOT_H, TEMP
 
 STEADY_H = 24.0  # at 20 °C, and longer when colder
@@ -19,13 +18,12 @@ RISEN_PLATO = 1.5  # less is a sensor, unless it takes the batch out of its expe
 def finish_changes(seen: Evidence) -> Iterator[Change]:
     if (gravity := seen.gravity) is None:
         return
-    sweet = sugar_left_g_l(seen.journal, seen.expected, seen.hours) is not None
     if finished := seen.book.standing.get("finished"):
         moved = (seen.progress.level(PLATO, 2 * BLOCK_H) or 0) - (finished.plato or 0)
         if not -seen.deadband_plato <= moved <= (RISEN_PLATO if gravity.short_plato <= 0 else seen.deadband_plato):
             way = f"{'risen' if moved > 0 else 'fallen'} by {seen.say.gravity_change(abs(moved))}"
             yield Change("finished", seen.hours, f"Gravity has {way}: do not count on it being finished.")
-    elif gravity.began and gravity.short_plato <= 0 and not (sweet or seen.book.blind or seen.chilled):
+    elif gravity.began and gravity.short_plato <= 0 and not (seen.book.blind or seen.chilled):
         stretch = seen.stretch(steady_h(seen))
         if stretch and _is_over(stretch, gravity, seen):
             yield Change("finished", seen.hours, _finished(stretch, gravity, seen))

@@ -24,8 +24,11 @@ def fermentable_plato(seen: Evidence) -> float:
 
 
 def uncooled_peak_c(seen: Evidence, now_c: float) -> float:
-    og_plato = seen.progress.og_plato or 0
-    return now_c + UNCOOLED_C_PER_PLATO * (fermentable_plato(seen) - og_plato + (seen.progress.plato or og_plato))
+    """From the temperature at the last gravity, since what has fermented after that has already warmed it."""
+    progress, og_plato = seen.progress, seen.progress.og_plato or 0
+    then_c = progress.between(TEMP, progress.ages_h(PLATO).min(initial=progress.hours))
+    left_plato = fermentable_plato(seen) - og_plato + (progress.plato or og_plato)
+    return max(min(now_c, then_c or now_c) + UNCOOLED_C_PER_PLATO * left_plato, now_c)
 
 
 def temperature_changes(seen: Evidence) -> Iterator[Change]:
@@ -35,9 +38,13 @@ def temperature_changes(seen: Evidence) -> Iterator[Change]:
     recent = progress.values(TEMP, SLOT_H if by_hand else 12)[-2:].tolist()
     (low_c, high_c), now_c = seen.expected.limits_c, recent[-1]
     peak_c = uncooled_peak_c(seen, now_c) if seen.expected.is_uncooled and progress.plato is not None else now_c
-    if peak_c > max(high_c + RUNAWAY_C, now_c):
+    standing = seen.book.standing.get("temperature_high")
+    rising = now_c > (progress.between(TEMP, 2) or now_c) + 0.1
+    if peak_c > max(high_c + RUNAWAY_C, now_c) and (rising or "temperature_high" not in seen.book.cleared_h):
         message = f"It is at {say.temp(now_c)}, and with no cooling should peak near {say.temp(peak_c)}."
         yield Change("temperature_high", hours, Finding("warning", message, _NO_COOLING))
+    # A critical alert is about the present, and ends with it whatever the peak may be.
+    ahead_c = now_c if standing and standing.severity == "critical" else peak_c
     if (len(recent) < 2 and not by_hand) or hours < FILLING_H:
         return
     early_c = progress.values(TEMP, SETTLING_H)[0] if hours <= SETTLING_H else now_c
@@ -52,7 +59,7 @@ def temperature_changes(seen: Evidence) -> Iterator[Change]:
             f"The yeast's heat will take it past {say.temp(high_c)} within about {within_h:.0f} h."
         )
         yield Change("temperature_high", hours, Finding("critical", message, _COOLING))
-    elif max(*recent, peak_c) <= high_c and now_c <= (progress.level(TEMP, 1, 2) or now_c) + 0.1:
+    elif max(*recent, ahead_c) <= high_c and now_c <= (progress.level(TEMP, 1, 2) or now_c) + 0.1:
         yield Change("temperature_high", hours, f"Temperature is back at {say.temp(now_c)}.")
 
     if min(recent) >= low_c:

@@ -1,0 +1,46 @@
+"""What a wine's latest sugar analysis says of the gravity at which it is dry."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from fermtwin.twin.alerts.expectations import Expectations
+from fermtwin.twin.grid import PLATO
+from fermtwin.twin.journal import Journal
+from fermtwin.twin.progress import Progress
+
+DRY_G_L, G_L_PER_PLATO = 4.0, 11.0
+# The fall that a sweet wine owes: more than a hydrometer's error, and no more than an analysis can foretell.
+OWED_PLATO = (0.25, 2.0)
+SAME_PLATO = 0.5  # within this of the sample's gravity, it is the same wine
+HEAVIEST_DRY_PLATO = 1.5  # over the usual end. Past that, the analysis is the likelier to be wrong
+
+
+@dataclass(frozen=True)
+class Sugar:
+    g_l: float
+    plato: float  # when it was sampled
+
+    @classmethod
+    def of(cls, expected: Expectations, journal: Journal, progress: Progress) -> Self | None:
+        """An addition may sweeten a dry wine, but cannot dry a sweet one."""
+        if not expected.is_meant_dry or "sugar_g_l" not in journal.lab:
+            return None
+        sampled_h, g_l = journal.lab["sugar_g_l"]
+        plato = progress.at(PLATO, sampled_h)
+        return None if plato is None or (g_l <= DRY_G_L and journal.result("sugar_g_l") is None) else cls(g_l, plato)
+
+    @property
+    def dry_plato(self) -> float | None:
+        """To which a sweet wine has yet to fall."""
+        owed_plato = (self.g_l - DRY_G_L) / G_L_PER_PLATO
+        return self.plato - min(max(owed_plato, OWED_PLATO[0]), OWED_PLATO[1]) if owed_plato > 0 else None
+
+    def describes(self, plato: float) -> bool:
+        return abs(plato - self.plato) <= SAME_PLATO
+
+
+def highest_final_plato(sugar: Sugar | None, usual_plato: float, expected: Expectations) -> float:
+    """With no analysis in this tank, the last tank's holds."""
+    if (dry_plato := sugar.dry_plato if sugar else expected.started.dry_plato) is not None:
+        return min(usual_plato, dry_plato)
+    return max(usual_plato, min(sugar.plato + SAME_PLATO, usual_plato + HEAVIEST_DRY_PLATO)) if sugar else usual_plato
