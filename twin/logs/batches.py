@@ -1,43 +1,99 @@
-"""Parts a batch's rows into readings and lab results, and works out a gravity where none was measured."""
+"""Makes a batch of its rows, from however many sheets, and works out a gravity where none was measured."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from fermtwin.twin.analysis import UNFERMENTED_H
+from fermtwin.twin.analysis import UNFERMENTED_H, refractometer_plato
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import BatchStarted, Reading, Sample
 from fermtwin.twin.ranges import LAB_RANGES, RANGES
-from fermtwin.twin.units import plato_from_refractometer, plato_from_sugar
+from fermtwin.twin.units import plato_from_sugar
 
-Row = tuple[datetime, dict[str, float]]
+ANOTHER_BATCH_AFTER = timedelta(days=30)  # a sheet for each year may use a number again
 
 
-def batch_of(started: BatchStarted, rows: Sequence[Row]) -> BatchLog:
-    """The rows come oldest first."""
-    _stand_in(started, rows)
-    log = BatchLog(started, [], [])
-    for time, values in rows:
-        about = {"tank_id": started.tank_id, "time": time}
-        if read := {name: value for name, value in values.items() if name in RANGES}:
+class Row(NamedTuple):
+    time: datetime
+    values: dict[str, float]
+    number: int
+    reject: Callable[..., None]  # its sheet's, which takes the number and a reason
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one sheet holds of a batch."""
+
+    tank_id: str  # the batch's own name, if the sheet gives no tank
+    batch_id: str
+    pitch: datetime | None
+    facts: dict[str, object]
+    rows: list[Row]  # oldest first
+
+
+def joined(parts: Sequence[Part]) -> Iterator[Part]:
+    """A batch may run from one month's sheet into the next, or have its lab results on another."""
+    tanks = defaultdict[str, dict[str, str]](dict)
+    for part in parts:
+        if part.tank_id != part.batch_id:
+            tanks[part.batch_id.casefold()].setdefault(part.tank_id.casefold(), part.tank_id)
+    groups = defaultdict[tuple[str, str], list[Part]](list)
+    for part in sorted(parts, key=lambda part: part.rows[0].time):
+        known = tanks[part.batch_id.casefold()]
+        placed = replace(part, tank_id=next(iter(known.values()))) if len(known) == 1 else part
+        groups[placed.tank_id.casefold(), part.batch_id.casefold()].append(placed)
+    for whole, *later in groups.values():
+        for part in later:
+            if part.rows[0].time - whole.rows[-1].time > ANOTHER_BATCH_AFTER:
+                yield whole
+                whole = part
+            else:
+                rows = sorted(whole.rows + part.rows, key=lambda row: row.time)
+                whole = replace(whole, pitch=whole.pitch or part.pitch, facts=part.facts | whole.facts, rows=rows)
+        yield whole
+
+
+def batch_of(part: Part) -> BatchLog | None:
+    """None if every row is rejected."""
+    ids, pitch = {"tank_id": part.tank_id, "batch_id": part.batch_id}, part.pitch or part.rows[0].time
+    for row in part.rows:
+        if row.time < pitch:
+            row.reject(row.number, "the row is from before the pitch", tank_id=part.tank_id, time=row.time)
+    rows = [row for row in part.rows if row.time >= pitch]
+    log = BatchLog(BatchStarted.model_validate({"time": pitch, **ids, **part.facts}), [], [])
+    for row, reason in _stand_in(log.started, rows):
+        row.reject(row.number, reason, time=row.time, **ids)
+    for row in rows:
+        about = {"tank_id": part.tank_id, "time": row.time}
+        if read := {name: value for name, value in row.values.items() if name in RANGES}:
             log.readings.append(Reading.model_validate(about | read))
-        if tested := {name: value for name, value in values.items() if name in LAB_RANGES}:
+        if tested := {name: value for name, value in row.values.items() if name in LAB_RANGES}:
             log.samples.append(Sample.model_validate(about | tested))
-    return log
+    return log if log.readings or log.samples else None
 
 
-def _stand_in(started: BatchStarted, rows: Sequence[Row]) -> None:
-    """A refractometer's reading stands in for any missing gravity. Sugar is rougher, and only for a batch with none."""
-    og_plato = started.og_plato
-    by_sugar = not any(values.keys() & {"plato", "refractometer"} for _, values in rows)
-    name, convert = ("sugar_g_l", plato_from_sugar) if by_sugar else ("refractometer", plato_from_refractometer)
-    for time, values in rows:
-        unfermented = time - started.time <= timedelta(hours=UNFERMENTED_H)
-        if "plato" not in values and name in values:
-            if og_plato is None and not unfermented:
-                if by_sugar:
-                    return
-                raise InputError(f"batch {started.batch_id} needs its original gravity, to correct the refractometer")
-            values["plato"] = round(convert(values[name], og_plato), 2)
+def _stand_in(started: BatchStarted, rows: Sequence[Row]) -> list[tuple[Row, str]]:
+    """A refractometer's reading stands in for any missing gravity. Sugar is rougher, and only for a batch with none.
+
+    Returns the rows whose refractometer reading cannot, and why.
+    """
+    og_plato, faults = started.og_plato, []
+    by_sugar = not any(row.values.keys() & {"plato", "refractometer"} for row in rows)
+    for row in rows:
+        values, unfermented = row.values, row.time - started.time <= timedelta(hours=UNFERMENTED_H)
+        known = og_plato is not None or unfermented
+        if by_sugar and known and "sugar_g_l" in values:
+            values["plato"] = round(plato_from_sugar(values["sugar_g_l"], og_plato), 2)
+        elif "plato" not in values and "refractometer" in values:
+            try:
+                if not known:
+                    raise InputError(f"batch {started.batch_id} needs its original gravity, to correct a refractometer")
+                values["plato"] = refractometer_plato(values["refractometer"], og_plato)
+            except InputError as error:
+                faults.append((row, str(error)))
         if og_plato is None and unfermented:
             og_plato = values.get("plato")
+    return faults

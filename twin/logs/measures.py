@@ -51,7 +51,8 @@ def read_measures(table: Table, options: LogOptions, by_hand: bool) -> dict[str,
     measures: dict[str, Measure] = {}
     for field in (*MEASURED, "og_plato", "volume_l"):
         if field in table.columns:
-            zero_is_blank = by_hand or field not in RANGES
+            # A lab column that is left empty on other days means its zeros.
+            zero_is_blank = all(table.columns[field].cells) if field in LAB_RANGES else by_hand or field not in RANGES
             measures[field] = _read(table, field, options, zero_is_blank, measures)
     return measures
 

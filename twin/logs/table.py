@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from fermtwin.twin.errors import InputError
@@ -56,14 +56,18 @@ def read_table(lines: list[str], named: Mapping[str, str]) -> Table:
     """`named` maps fields to the headers that a person chose for them."""
     separator, header_line, headers = _find_header(lines, named)
     meanings = _interpret(headers, named)
+    rows = split_rows(lines, separator, header_line)
+    first = list(islice(rows, 1))
+    if first and (units := _units_in(first[0][2], headers, meanings, named)):
+        meanings, first = meanings | units, []
     _require_columns(headers, meanings, named)
 
     starts: list[int] = []
     raw, overlong = [], set()
     cells: dict[int, list[str]] = {at: [] for at in meanings}
-    for start, end, row in split_rows(lines, separator, header_line):
+    for start, end, row in chain(first, rows):
         label = next(filter(None, map(str.strip, row)))
-        if label.lower().rstrip(":") in SUMMARIES or (not starts and _take_units(row, meanings)):
+        if label.lower().rstrip(":") in SUMMARIES:
             continue
         if any(map(str.strip, row[len(headers) :])):
             overlong.add(len(starts))
@@ -170,7 +174,8 @@ def _require_columns(headers: list[str], meanings: dict[int, Meaning], named: Ma
             raise InputError(f"two columns are named {headers[at]!r}: rename one, or give each tank its own rows")
     fields = {meaning.field for meaning in meanings.values()}
     if not fields & {"time", "hours"}:
-        raise NoTable(f"no time column {listed}: name it with --column time=HEADER or --column hours=HEADER")
+        error = InputError if fields.intersection(MEASURED) else NoTable
+        raise error(f"no time column {listed}: name it with --column time=HEADER or --column hours=HEADER")
     # Without this, a gravity under an unknown name would pass for a log of temperatures.
     unknown = len(meanings) < sum(map(bool, headers))
     if (
@@ -183,14 +188,18 @@ def _require_columns(headers: list[str], meanings: dict[int, Meaning], named: Ma
         )
 
 
-def _take_units(row: list[str], meanings: dict[int, Meaning]) -> bool:
-    """Whether this is a row of units under the header. If so, its units join `meanings`."""
-    cells = {at: row[at] for at in meanings if at < len(row)}
-    units = {at: unit for at, cell in cells.items() if (unit := unit_of(meanings[at].field, cell))}
-    if not units or any(cell.strip()[:1].isdigit() for cell in cells.values()):
-        return False
-    meanings.update({at: meanings[at]._replace(unit=unit) for at, unit in units.items()})
-    return True
+def _units_in(
+    row: list[str], headers: list[str], meanings: dict[int, Meaning], named: Mapping[str, str]
+) -> dict[int, Meaning]:
+    """If this is a row of units, what each column means with its unit. Some count only then, or mean another thing."""
+    found = {}
+    for at, (header, cell) in enumerate(zip(headers, row, strict=False)):
+        alone, both = meanings.get(at), recognise(f"{header} {cell[:200]}") if header and key_of(cell[:200]) else None
+        if both and both.unit and not named.keys() & {both.field, alone and alone.field}:
+            found[at] = both
+        elif alone and (unit := unit_of(alone.field, cell)):
+            found[at] = alone._replace(unit=unit)
+    return {} if any(row[at].strip()[:1].isdigit() for at in meanings | found if at < len(row)) else found
 
 
 def _most_trusted(columns: list[Column]) -> Column:

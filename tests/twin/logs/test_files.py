@@ -87,6 +87,27 @@ def test_each_sheet_is_a_batch_and_a_bad_one_stops_no_other(tmp_path):
     assert [(one.source, "'Monday'" in one.reason) for one in log.rejected] == [("cellar.xlsx, sheet FV3", True)]
 
 
+def test_a_batch_is_one_batch_over_its_sheets_and_a_number_used_again_is_another(tmp_path):
+    book, cellar = openpyxl.Workbook(), ["Date", "Tank", "Batch", "Refractometer"]
+    sheets = {
+        "May": [cellar, ["2024-05-30", "FV1", "B7", 14]],
+        "June": [cellar, ["2024-06-04", "fv1", "b7", 8]],
+        "Lab": [["Date", "Batch", "VDK (ppb)"], ["2024-06-05", "B7", 80]],
+        "Next year": [cellar, ["2025-05-30", "FV1", "B7", 12]],
+        "Undated": [["When", "SG"], ["2024-06-06", 1.01]],
+    }
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "cellar.xlsx")
+    log = read_log(tmp_path / "cellar.xlsx")
+    first, again = log.batches
+    assert first.series("plato") == ([0, 120], pytest.approx([14, 4.2], abs=0.5)) and len(again.readings) == 1
+    assert [(one.tank_id, one.diacetyl_mg_l) for one in first.samples] == [("FV1", 0.08)]
+    assert [(one.source, one.reason[:14]) for one in log.rejected] == [("cellar.xlsx, sheet Undated", "no time column")]
+
+
 def test_a_batch_number_that_was_saved_as_a_decimal(read):
     log = read("Batch,Day,SG", "1960.0,0,1.050", "1960,1,1.040", "1960.1,0,1.050")
     assert [batch.started.batch_id for batch in log.batches] == ["1960", "1960.1"]

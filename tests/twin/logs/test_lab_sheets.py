@@ -31,3 +31,24 @@ def test_a_refractometer_is_corrected_for_alcohol_and_yields_to_a_hydrometer(rea
     assert brew.series("plato")[1] == pytest.approx([14.3, 4.1, 3.5], abs=0.5)
     with pytest.raises(InputError, match="original gravity"):
         read("Day,Refractometer", "3,8", "5,6.1")
+
+
+def test_a_refractometer_that_cannot_be_corrected_or_believed_stops_nothing_else(read):
+    log = read("Batch,Day,Refractometer", "A,0,14", "A,4,1.012", "A,5,2.2", "A,6,7.5", "B,3,8")
+    [brew] = log.batches
+    assert brew.series("plato")[0] == [0, 144]
+    assert ["hydrometer" in one.reason for one in log.rejected] == [True, True, False]
+    assert "B needs its original gravity" in log.rejected[2].reason
+
+
+def test_a_row_of_units_says_what_its_headers_would(read):
+    rows = ["2024-09-20,220,110", "2024-09-30,12,"]
+    assert read("Date,Sugar,Nitrogen", ",g/L,mg/L", *rows) == read("Date,Sugar (g/L),Nitrogen (mg/L)", *rows)
+
+
+def test_a_lab_zero_is_a_result_only_where_other_days_are_left_empty(read):
+    def sugars(*cells):
+        rows = (f"{day},{22 - 8 * day},{cell}" for day, cell in enumerate(cells))
+        return [one.sugar_g_l for one in read("Day,Brix,RS (g/L)", *rows).batches[0].samples]
+
+    assert (sugars("", "", 60, 0), sugars(0, 0, 60, 0)) == ([60, 0], [60])
