@@ -150,7 +150,8 @@ def _laid_out(panels: Sequence[_Panel], events: Json, batch: BatchTwin, words: W
     if not panels:
         return {}
     total = sum(panel.share + 0.45 for panel in panels) + 0.2
-    end_h = max(now_h + 1, *(max(one["x"]) for panel in panels for one in panel.traces if one["name"][:5] != "Usual"))
+    ends_h = [max(one["x"]) for panel in panels for one in panel.traces if one["name"][:5] != "Usual"]
+    end_h = max([now_h + 1, *ends_h])
     grid = {"gridcolor": "#eceeef", "zeroline": False}
     layout: Json = {
         "uirevision": batch.started.batch_id,

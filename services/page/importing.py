@@ -1,7 +1,6 @@
-"""Brings a log into running batches. What is new is judged by the tank's own inputs, so a struck row stays struck."""
+"""Brings a log into running batches."""
 
 import shutil
-from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,15 +10,14 @@ from typing import Any
 from aiohttp.web import FileField
 
 from fermtwin.services.page.forms import Form, Reply
+from fermtwin.services.page.novelty import entered_at, new_events
 from fermtwin.services.stream.desk import spelt
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.events import BatchStarted, Reading, ReadingStruck, Sample, TankInput
+from fermtwin.twin.events import BatchStarted, Reading, Sample, TankInput
 from fermtwin.twin.logs import LogOptions, read_log
-from fermtwin.twin.ranges import LAB_RANGES
 from fermtwin.twin.references import load_references
 
-SAME = 0.045  # what rounding and a change of unit can do to a value
 STILL_RUNNING = timedelta(days=14)  # a batch whose last row is older has left its tank
 
 
@@ -38,12 +36,15 @@ def import_log(form: Form) -> Reply:
     events, known = list[TankInput](), 0
     for tank_id, log in latest.items():
         try:
-            fresh, pitched = _new_events(form, tank_id, log)
+            fresh, pitched = _events_for(form, tank_id, log)
             times = {row.time for row in log.measurements}
             if early := sum(time < pitched for time in times):
                 lines.append(f"{tank_id}: left out {early:,} from before its pitch. Correct that, and import again")
+            if ahead := [time for time in times if entered_at(form, time) is None]:
+                first = form.words.moment(min(ahead))
+                lines.append(f"{tank_id}: left out {len(ahead):,} dated in the future, from {first}")
             events += fresh
-            known += len(times) - early - _rows(fresh)
+            known += len(times) - early - len(ahead) - _rows(fresh)
         except InputError as error:
             lines.append(f"{tank_id}: {error}")
     with form.office.desk() as desk:
@@ -75,10 +76,12 @@ def _read(form: Form) -> tuple[list[BatchLog], list[str]]:
     return log.batches, [f"{one.source}: {one.reason}" for one in recent[-5:]]
 
 
-def _new_events(form: Form, tank_id: str, log: BatchLog) -> tuple[list[TankInput], datetime]:
+def _events_for(form: Form, tank_id: str, log: BatchLog) -> tuple[list[TankInput], datetime]:
     """With the pitch that they count from."""
     tank, started, last = form.office.alone(tank_id).tank(tank_id), log.started, log.last_time
     running = tank.batch.started if tank and tank.batch else None
+    if tank and tank.is_aside:
+        raise InputError("left out, since the tank has been set aside")
     if running is None and (form.now - last > STILL_RUNNING or (tank and tank.ended and tank.ended.time >= last)):
         raise InputError(f"left out, since batch {started.batch_id} was last measured on {last:%Y-%m-%d}")
     if running and tank and tank.announced and started.tank_id != started.batch_id != running.batch_id:
@@ -87,28 +90,10 @@ def _new_events(form: Form, tank_id: str, log: BatchLog) -> tuple[list[TankInput
     if not (running and tank and (tank.announced or form["tank"])):
         path = form.office.settings.references
         facts = started.model_dump(exclude={"tank_id", "event_id", "by"})
-        facts |= {"time": min(started.time, form.now), "reference": path and load_references(path).of(started.brand)}
+        if (pitched := entered_at(form, started.time)) is None:
+            raise InputError(f"left out, since batch {started.batch_id} is pitched in the future")
+        facts |= {"time": pitched, "reference": path and load_references(path).of(started.brand)}
         events.append(running := form.make(BatchStarted, tank_id=tank_id, **facts))
-    seen = defaultdict(list)
-    for event in form.office.inputs(tank_id, running.time.replace(microsecond=0)):
-        for name, value in _values(event).items():
-            seen[event.time.replace(microsecond=0), name].append((value, event.time))
-    rows = defaultdict[datetime, list[Reading | Sample]](list)  # each a reading, a lab result, or both
-    for part in log.measurements:
-        if part.time >= running.time:
-            rows[part.time].append(part)
-    for time, parts in sorted(rows.items()):
-        values = {name: value for part in parts for name, value in _values(part).items()}
-        earlier = {name: seen.get((time.replace(microsecond=0), name), []) for name in values}
-        new = {name for name, value in values.items() if all(abs(value - old) > SAME for old, _ in earlier[name])}
-        if wrong := [at for name in new for _, at in earlier[name]]:  # it has been corrected since
-            events.append(form.make(ReadingStruck, tank_id=tank_id, reading_time=min(wrong), until=max(wrong)))
-            new = set(values)
-        for part in parts:
-            if fields := {name: value for name, value in _values(part).items() if name in new}:
-                events.append(type(part).model_validate({"tank_id": tank_id, "time": time, **fields}))
-    return events, running.time
-
-
-def _values(event: TankInput) -> dict[str, float]:
-    return event.measured() | {name: value for name, value in event if name in LAB_RANGES and value is not None}
+    rows = [part for part in log.measurements if part.time >= running.time]
+    had = form.office.inputs(tank_id, running.time.replace(microsecond=0))
+    return events + new_events(form, tank_id, rows, had), running.time

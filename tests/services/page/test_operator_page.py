@@ -5,14 +5,23 @@ import html
 import io
 import re
 from datetime import UTC, datetime
+from unittest.mock import Mock
 
+import pytest
 from argon2 import PasswordHasher
 
+from fermtwin.control import Cellar
+from fermtwin.services.page.forms import Form
+from fermtwin.services.page.novelty import new_events
 from fermtwin.services.registry import User, store
+from fermtwin.services.stream.checkpoints import Checkpoints
 from fermtwin.services.stream.clients import reading, writing
+from fermtwin.services.stream.desk import Desk
 from fermtwin.services.stream.topics import INPUTS, REGISTRY
+from fermtwin.twin import BatchStarted, Reading, parse_input
 from fermtwin.twin.logs import read_log
-from helpers import wait_for
+from fermtwin.twin.units import plato_from_sg
+from helpers import only, wait_for
 
 
 def exported(site, tank_id):
@@ -132,6 +141,45 @@ def test_rows_from_before_the_pitch_are_not_lost_in_silence(site):
     assert "left out 1 from before its pitch" in site.do("import_log", file=log, tank="E1")[1]
     site.do("start", tank="E1", batch="B", at=site.ago(31))
     assert site.do("import_log", file=log, tank="E1")[1] == "New rows: 1. Already there: 1."
+
+
+def test_each_correction_of_a_row_reaches_the_twin_even_if_it_goes_back(site):
+    pitch, later = site.ago(30), site.ago(3)
+    for sg, nitrogen in (("1.040", 90), ("1.030", 200), ("1.040", 90)):
+        log = ("lots.csv", f"Date,Tank,Batch,SG,YAN\n{pitch},C1,B,1.050,{nitrogen}\n{later},C1,B,{sg},")
+        assert site.do("import_log", file=log)[1].startswith("New rows: 2.")
+        assert site.do("import_log", file=log)[1].startswith("New rows: 0.")
+        with writing(site.kafka) as writer:
+            batch = Cellar.restore(Desk(writer, list, Checkpoints(site.redis)).states("C1")).tank("C1").batch
+        assert batch.journal.result("nitrogen_mg_l") == nitrogen
+        assert batch.progress().plato == pytest.approx(plato_from_sg(float(sg)), abs=0.01)
+
+
+def test_a_mornings_import_takes_todays_row_once_and_holds_back_tomorrows():
+    def imported(hour, had):
+        form = Form(Mock(words=Mock(zone=UTC)), {}, "", datetime(2026, 5, 4, hour, tzinfo=UTC))
+        rows = [Reading(tank_id="FV1", time=datetime(2026, 5, day, 12, tzinfo=UTC), plato=9) for day in (4, 5)]
+        return new_events(form, "FV1", rows, had)
+
+    [row] = imported(7, [])
+    assert (row.time.day, row.time.hour) == (4, 7) and imported(9, [row]) == imported(15, [row]) == []
+
+
+def test_a_sweet_wine_is_still_sweet_in_its_next_tank_and_a_band_goes_with_its_brand(site):
+    def started(tank_id):
+        with reading(site.kafka, [INPUTS]) as log:
+            return [one for one in only("batch_started", map(parse_input, log.drain())) if one.tank_id == tank_id][-1]
+
+    band = {"batches": 3, "hours": [0, 1], "low": [20, 20], "median": [22, 22], "high": [24, 24]}
+    facts = {"tank_id": "S1", "batch_id": "B", "product": "wine", "brand": "Blanc", "og_plato": 22, "reference": band}
+    with writing(site.kafka) as writer:
+        writer.write([BatchStarted(**facts, time=site.ago(300))])
+    wait_for(lambda: "Blanc" in site.tank("S1"), 10)
+    site.do("sample", tank="S1", batch="B", gravity="0.996", sugar_g_l="15", sure="yes")
+    site.do("transfer", tank="S1", batch="B", to="S2")
+    assert started("S2").dry_plato == pytest.approx(-2, abs=0.1) and started("S2").reference
+    site.do("start", tank="S2", batch="B", brand="Rouge")
+    assert started("S2").reference is None and started("S2").dry_plato
 
 
 def test_with_no_login_only_this_machines_own_page_may_act(site):

@@ -1,0 +1,68 @@
+"""What in a log's rows is news to a tank. Its own inputs are the judge, so a struck row stays struck."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+from fermtwin.control.clock import TOLERANCE
+from fermtwin.services.page.forms import Form
+from fermtwin.twin.events import Reading, ReadingStruck, Sample, TankInput
+from fermtwin.twin.outputs import output_id
+from fermtwin.twin.ranges import LAB_RANGES
+
+# What rounding and a change of unit can do to a value.
+SAME, SAME_ELSE = dict.fromkeys(("plato", "temp_c", "setpoint_c"), 0.045), 0.005
+
+
+def entered_at(form: Form, time: datetime) -> datetime | None:
+    """None for the future. A date alone is read as noon, which a morning's import comes before."""
+    noon = form.now.astimezone(form.words.zone).replace(hour=12, minute=0, second=0, microsecond=0)
+    if time == noon:
+        return min(time, form.now)
+    return time if time <= form.now + TOLERANCE else None
+
+
+def new_events(
+    form: Form, tank_id: str, parts: Iterable[Reading | Sample], had: Iterable[TankInput]
+) -> list[TankInput]:
+    """A row is a reading, a lab result, or both. One that has been corrected is struck, and entered whole."""
+    seen, rows = defaultdict(list), defaultdict[datetime, list[Reading | Sample]](list)
+    for event in had:
+        for name, value in _values(event).items():
+            seen[_second_of(event), name].append((value, event.time))
+    for part in parts:
+        rows[part.time].append(part)
+    events: list[TankInput] = []
+    for time, row in sorted(rows.items()):
+        if (entered := entered_at(form, time)) is None:
+            continue
+        second, values = _second_of(row[0]), {name: value for part in row for name, value in _values(part).items()}
+        earlier = {name: seen.get((second, name), []) for name in values}
+        new = {name for name, old in earlier.items() if not old or _differs(name, values[name], old[-1][0])}
+        wrong = [at for name in values for _, at in earlier[name]] if any(earlier[name] for name in new) else []
+        if wrong:
+            # Dated as its row is, since a strike that waited for the clock would take the correction too.
+            span = {"time": min(entered, *wrong), "reading_time": min(wrong), "until": max(wrong)}
+            events.append(form.make(ReadingStruck, tank_id=tank_id, **span))
+        for index, part in enumerate(row):
+            if fields := {name: value for name, value in _values(part).items() if wrong or name in new}:
+                identity = f"row {second} {output_id(form.now, index)}" if wrong or entered != time else None
+                about = {"tank_id": tank_id, "time": entered, "event_id": identity}
+                events.append(type(part).model_validate(about | fields))
+    return events
+
+
+def _differs(name: str, value: float, old: float) -> bool:
+    return abs(value - old) > SAME.get(name, SAME_ELSE)
+
+
+def _second_of(event: TankInput) -> int:
+    """Its row's Unix time, which its id gives if it was corrected, or entered before its noon."""
+    match (event.event_id or "").split():
+        case ["row", second, _] if second.isdecimal():
+            return int(second)
+    return int(event.time.timestamp())
+
+
+def _values(event: TankInput) -> dict[str, float]:
+    return event.measured() | {name: value for name, value in event if name in LAB_RANGES and value is not None}
