@@ -96,7 +96,7 @@ def simulate(
     if out is None:
         from fermtwin.services.settings import load_settings
         from fermtwin.services.stream.connection import Kafka
-        from fermtwin.services.stream.plant import stream_cellar
+        from fermtwin.services.stream.simulated import stream_cellar
 
         console.out.print(f"Streaming {len(drawn):,} tanks. Sensors report every 5 to 60 simulated minutes.")
         with console.progress_bar("Fermenting", max(batch.hours for batch in drawn)) as advance:

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from fermtwin.services.stream.clients import reading, writing
 from fermtwin.services.stream.embedded import embedded_kafka
-from fermtwin.services.stream.plant import stream_cellar
+from fermtwin.services.stream.simulated import stream_cellar
 from fermtwin.services.stream.topics import INPUTS, SETPOINTS
 from fermtwin.simulators import Brew, Scenario, draw_batches
 from fermtwin.twin import Setpoint, parse_input
