@@ -23,6 +23,7 @@ class Guard:
     sent: list[tuple[datetime, float]] = field(default_factory=list)  # lately, and the one before those
     moving: bool = False
     holding_since: datetime | None = None
+    gaps: list[timedelta] = field(default_factory=list)  # between its last few commands
 
     def __post_init__(self) -> None:
         self.sent = self.sent or [(self.since - RENEW, self.setpoint_c)]
@@ -47,6 +48,7 @@ class Guard:
             if self.moving or abs(gap_c) >= DEADBAND_C or not limits_c[0] <= self.setpoint_c <= limits_c[1]:
                 self.moving = abs(gap_c) > reach_c
                 self.setpoint_c = round(self.setpoint_c + math.copysign(reach_c, gap_c), 6) if self.moving else wanted_c
+        self.gaps = [*self.gaps[-2:], now - self.sent[-1][0]]
         self.sent = [*self._lately(now - LONGEST_HOLD), (now, self.setpoint_c)]
         return self.setpoint_c
 
@@ -60,7 +62,7 @@ class Guard:
     def _ramping_h(self, now: datetime) -> float:
         """An outage earns no movement: the plant may have gone local, and must first be seen where we left it."""
         elapsed = max(now - max(self.sent[-1][0], self.since), timedelta(0))
-        usual = self.sent[-1][0] - self.sent[-2][0] if len(self.sent) > 1 else RENEW  # longer under a coarse clock
+        usual = min(self.gaps, default=RENEW)  # longer under a coarse clock
         return 0 if elapsed > max(LEASE, 2 * usual) else min(elapsed, LONGEST_HOLD) / timedelta(hours=1)
 
     def _lately(self, since: datetime) -> list[tuple[datetime, float]]:

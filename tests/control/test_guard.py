@@ -36,8 +36,8 @@ def test_a_change_inside_the_deadband_moves_nothing():
 
 def test_the_first_command_after_an_outage_is_the_last_one_before_it():
     guard = Guard(19, PITCH)
-    sent_c = [guard.command(at(minutes / 60), 22, (17, 22), 1.2) for minutes in (5, 10, 55, 60)]
-    assert sent_c == pytest.approx([19.1, 19.2, 19.2, 19.3], abs=1e-3)
+    sent_c = [guard.command(at(minutes / 60), 22, (17, 22), 1.2) for minutes in (5, 10, 55, 100, 105)]
+    assert sent_c == pytest.approx([19.1, 19.2, 19.2, 19.2, 19.3], abs=1e-3)
 
 
 def hostile(hours):
