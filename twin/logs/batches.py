@@ -10,10 +10,12 @@ from fermtwin.twin.analysis import UNFERMENTED_H, refractometer_plato
 from fermtwin.twin.batch_log import BatchLog
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.events import BatchStarted, Reading, Sample
+from fermtwin.twin.logs.timeline import UNDATED_PITCH
 from fermtwin.twin.ranges import LAB_RANGES, RANGES
 from fermtwin.twin.units import plato_from_sugar
 
-ANOTHER_BATCH_AFTER = timedelta(days=30)  # a sheet for each year may use a number again
+DAY = timedelta(days=1)
+ANOTHER_BATCH_AFTER = 30 * DAY  # a sheet for each year may use a number again
 
 
 class Row(NamedTuple):
@@ -33,6 +35,10 @@ class Part:
     facts: dict[str, object]
     rows: list[Row]  # oldest first
 
+    @property
+    def has_gravity(self) -> bool:
+        return any(row.values.keys() & {"plato", "refractometer"} for row in self.rows)
+
 
 def joined(parts: Sequence[Part]) -> Iterator[Part]:
     """A batch may run from one month's sheet into the next, or have its lab results on another."""
@@ -47,13 +53,28 @@ def joined(parts: Sequence[Part]) -> Iterator[Part]:
         groups[placed.tank_id.casefold(), part.batch_id.casefold()].append(placed)
     for whole, *later in groups.values():
         for part in later:
-            if part.rows[0].time - whole.rows[-1].time > ANOTHER_BATCH_AFTER:
+            if _are_apart(whole, part):
                 yield whole
                 whole = part
             else:
-                rows = sorted(whole.rows + part.rows, key=lambda row: row.time)
-                whole = replace(whole, pitch=whole.pitch or part.pitch, facts=part.facts | whole.facts, rows=rows)
+                whole = _join(whole, part)
         yield whole
+
+
+def _are_apart(earlier: Part, later: Part) -> bool:
+    gap = later.rows[0].time - earlier.rows[-1].time
+    if earlier.pitch == later.pitch == UNDATED_PITCH and earlier.has_gravity and later.has_gravity:
+        return gap <= timedelta(0)  # days alone cannot tell one year's batch from the next's
+    return gap > ANOTHER_BATCH_AFTER or bool(earlier.pitch and later.pitch and abs(later.pitch - earlier.pitch) > DAY)
+
+
+def _join(earlier: Part, later: Part) -> Part:
+    """An analysis of the juice does not move the pitch."""
+    first_gravity = later.rows[0].time if later.has_gravity and not earlier.has_gravity else None
+    rows = sorted(earlier.rows + later.rows, key=lambda row: row.time)
+    return replace(
+        earlier, pitch=earlier.pitch or later.pitch or first_gravity, facts=later.facts | earlier.facts, rows=rows
+    )
 
 
 def batch_of(part: Part) -> BatchLog | None:
@@ -64,7 +85,7 @@ def batch_of(part: Part) -> BatchLog | None:
             row.reject(row.number, "the row is from before the pitch", tank_id=part.tank_id, time=row.time)
     rows = [row for row in part.rows if row.time >= pitch]
     log = BatchLog(BatchStarted.model_validate({"time": pitch, **ids, **part.facts}), [], [])
-    for row, reason in _stand_in(log.started, rows):
+    for row, reason in _stand_in(log.started, rows, by_sugar=not part.has_gravity):
         row.reject(row.number, reason, time=row.time, **ids)
     for row in rows:
         about = {"tank_id": part.tank_id, "time": row.time}
@@ -75,13 +96,12 @@ def batch_of(part: Part) -> BatchLog | None:
     return log if log.readings or log.samples else None
 
 
-def _stand_in(started: BatchStarted, rows: Sequence[Row]) -> list[tuple[Row, str]]:
+def _stand_in(started: BatchStarted, rows: Sequence[Row], by_sugar: bool) -> list[tuple[Row, str]]:
     """A refractometer's reading stands in for any missing gravity. Sugar is rougher, and only for a batch with none.
 
     Returns the rows whose refractometer reading cannot, and why.
     """
     og_plato, faults = started.og_plato, []
-    by_sugar = not any(row.values.keys() & {"plato", "refractometer"} for row in rows)
     for row in rows:
         values, unfermented = row.values, row.time - started.time <= timedelta(hours=UNFERMENTED_H)
         known = og_plato is not None or unfermented

@@ -51,10 +51,16 @@ def read_measures(table: Table, options: LogOptions, by_hand: bool) -> dict[str,
     measures: dict[str, Measure] = {}
     for field in (*MEASURED, "og_plato", "volume_l"):
         if field in table.columns:
-            # A lab column that is left empty on other days means its zeros.
-            zero_is_blank = all(table.columns[field].cells) if field in LAB_RANGES else by_hand or field not in RANGES
+            zero_is_blank = _pads_with_zeros(table, field) if field in LAB_RANGES else by_hand or field not in RANGES
             measures[field] = _read(table, field, options, zero_is_blank, measures)
     return measures
+
+
+def _pads_with_zeros(table: Table, field: str) -> bool:
+    """A lab column means its zeros only if, on days without that test, it is more often left empty."""
+    others = [table.columns[name].cells for name in MEASURED if name in table.columns]
+    empty = sum(not cell and any(row) for cell, *row in zip(table.columns[field].cells, *others, strict=True))
+    return empty <= int(np.sum(read_numbers(table, field).values == 0))
 
 
 def _read(table: Table, field: str, options: LogOptions, zero_is_blank: bool, earlier: dict[str, Measure]) -> Measure:

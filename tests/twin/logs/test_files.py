@@ -87,25 +87,37 @@ def test_each_sheet_is_a_batch_and_a_bad_one_stops_no_other(tmp_path):
     assert [(one.source, "'Monday'" in one.reason) for one in log.rejected] == [("cellar.xlsx, sheet FV3", True)]
 
 
-def test_a_batch_is_one_batch_over_its_sheets_and_a_number_used_again_is_another(tmp_path):
-    book, cellar = openpyxl.Workbook(), ["Date", "Tank", "Batch", "Refractometer"]
-    sheets = {
-        "May": [cellar, ["2024-05-30", "FV1", "B7", 14]],
-        "June": [cellar, ["2024-06-04", "fv1", "b7", 8]],
-        "Lab": [["Date", "Batch", "VDK (ppb)"], ["2024-06-05", "B7", 80]],
-        "Next year": [cellar, ["2025-05-30", "FV1", "B7", 12]],
-        "Undated": [["When", "SG"], ["2024-06-06", 1.01]],
-    }
+def workbook(folder, sheets):
+    book = openpyxl.Workbook()
     for title, rows in sheets.items():
         sheet = book.create_sheet(title)
         for row in rows:
             sheet.append(row)
-    book.save(tmp_path / "cellar.xlsx")
-    log = read_log(tmp_path / "cellar.xlsx")
+    book.save(folder / "cellar.xlsx")
+    return read_log(folder / "cellar.xlsx")
+
+
+def test_sheets_that_give_a_number_two_pitches_hold_two_batches(tmp_path):
+    weeks = {day: [["Batch", "Date", "Pitched", "Plato"], [1, day, day, 15]] for day in ("2024-05-01", "2024-05-08")}
+    years = {year: [["Batch", "Day", "Plato"], [1, 0, 15], [1, 5, 3]] for year in ("2023", "2024")}
+    assert len(workbook(tmp_path, weeks).batches) == len(workbook(tmp_path, years).batches) == 2
+
+
+def test_a_batch_is_one_batch_over_its_sheets_and_a_number_used_again_is_another(tmp_path):
+    cellar = ["Date", "Tank", "Batch", "Refractometer"]
+    sheets = {
+        "May": [cellar, ["2024-05-30", "FV1", "B7", 14]],
+        "June": [cellar, ["2024-06-04", "fv1", "b7", 8]],
+        "Lab": [["Date", "Batch", "VDK (ppb)"], ["2024-05-28", "B7", 10], ["2024-06-05", "B7", 80]],
+        "Next year": [cellar, ["2025-05-30", "FV1", "B7", 12]],
+        "Undated": [["When", "SG"], ["2024-06-06", 1.01]],
+    }
+    log = workbook(tmp_path, sheets)
     first, again = log.batches
     assert first.series("plato") == ([0, 120], pytest.approx([14, 4.2], abs=0.5)) and len(again.readings) == 1
     assert [(one.tank_id, one.diacetyl_mg_l) for one in first.samples] == [("FV1", 0.08)]
-    assert [(one.source, one.reason[:14]) for one in log.rejected] == [("cellar.xlsx, sheet Undated", "no time column")]
+    early, undated = log.rejected
+    assert "before the pitch" in early.reason and "no time column" in undated.reason and "Undated" in undated.source
 
 
 def test_a_batch_number_that_was_saved_as_a_decimal(read):

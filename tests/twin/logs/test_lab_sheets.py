@@ -51,4 +51,4 @@ def test_a_lab_zero_is_a_result_only_where_other_days_are_left_empty(read):
         rows = (f"{day},{22 - 8 * day},{cell}" for day, cell in enumerate(cells))
         return [one.sugar_g_l for one in read("Day,Brix,RS (g/L)", *rows).batches[0].samples]
 
-    assert (sugars("", "", 60, 0), sugars(0, 0, 60, 0)) == ([60, 0], [60])
+    assert (sugars("", "", 60, 0), sugars(0, 0, 60, 0), sugars(0, 0, 0, "")) == ([60, 0], [60], [])
