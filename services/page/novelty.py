@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 from fermtwin.control.clock import TOLERANCE
 from fermtwin.services.page.forms import Form
@@ -12,6 +13,12 @@ from fermtwin.twin.ranges import LAB_RANGES
 
 # What rounding and a change of unit can do to a value.
 SAME, SAME_ELSE = dict.fromkeys(("plato", "temp_c", "setpoint_c"), 0.045), 0.005
+
+
+class _Earlier(NamedTuple):
+    value: float
+    time: datetime
+    imported: bool
 
 
 def entered_at(form: Form, time: datetime) -> datetime | None:
@@ -29,7 +36,7 @@ def new_events(
     seen, rows = defaultdict(list), defaultdict[datetime, list[Reading | Sample]](list)
     for event in had:
         for name, value in _values(event).items():
-            seen[_second_of(event), name].append((value, event.time))
+            seen[_second_of(event), name].append(_Earlier(value, event.time, _came_from_a_log(event)))
     for part in parts:
         rows[part.time].append(part)
     events: list[TankInput] = []
@@ -38,12 +45,12 @@ def new_events(
             continue
         second, values = _second_of(row[0]), {name: value for part in row for name, value in _values(part).items()}
         earlier = {name: seen.get((second, name), []) for name in values}
-        new = {name for name, old in earlier.items() if not old or _differs(name, values[name], old[-1][0])}
-        wrong = [at for name in values for _, at in earlier[name]] if any(earlier[name] for name in new) else []
-        if wrong:
-            # Dated as its row is, since a strike that waited for the clock would take the correction too.
-            span = {"time": min(entered, *wrong), "reading_time": min(wrong), "until": max(wrong)}
-            events.append(form.make(ReadingStruck, tank_id=tank_id, **span))
+        new = {name for name in values if _is_news(name, values[name], earlier[name])}
+        wrong = {one.time for name in values for one in earlier[name]} if any(earlier[name] for name in new) else set()
+        # Dated as its row is, since a strike that waited for the clock would take the correction too.
+        events += [
+            form.make(ReadingStruck, tank_id=tank_id, time=min(entered, at), reading_time=at) for at in sorted(wrong)
+        ]
         for index, part in enumerate(row):
             if fields := {name: value for name, value in _values(part).items() if wrong or name in new}:
                 identity = f"row {second} {output_id(form.now, index)}" if wrong or entered != time else None
@@ -52,8 +59,14 @@ def new_events(
     return events
 
 
-def _differs(name: str, value: float, old: float) -> bool:
-    return abs(value - old) > SAME.get(name, SAME_ELSE)
+def _is_news(name: str, value: float, earlier: list[_Earlier]) -> bool:
+    """A row that is as it was last imported must not undo what a person has entered in its place."""
+    held = [one for one in earlier if one.imported][-1:] or earlier
+    return all(abs(value - one.value) > SAME.get(name, SAME_ELSE) for one in held)
+
+
+def _came_from_a_log(event: TankInput) -> bool:
+    return (event.sensor_id if isinstance(event, Reading) else event.by) is None
 
 
 def _second_of(event: TankInput) -> int:

@@ -18,7 +18,7 @@ from fermtwin.services.stream.checkpoints import Checkpoints
 from fermtwin.services.stream.clients import reading, writing
 from fermtwin.services.stream.desk import Desk
 from fermtwin.services.stream.topics import INPUTS, REGISTRY
-from fermtwin.twin import BatchStarted, Reading, parse_input
+from fermtwin.twin import BatchStarted, Reading, Sample, parse_input
 from fermtwin.twin.logs import read_log
 from fermtwin.twin.units import plato_from_sg
 from helpers import only, wait_for
@@ -155,12 +155,23 @@ def test_each_correction_of_a_row_reaches_the_twin_even_if_it_goes_back(site):
         assert batch.progress().plato == pytest.approx(plato_from_sg(float(sg)), abs=0.01)
 
 
-def test_a_mornings_import_takes_todays_row_once_and_holds_back_tomorrows():
-    def imported(hour, had):
-        form = Form(Mock(words=Mock(zone=UTC)), {}, "", datetime(2026, 5, 4, hour, tzinfo=UTC))
-        rows = [Reading(tank_id="FV1", time=datetime(2026, 5, day, 12, tzinfo=UTC), plato=9) for day in (4, 5)]
-        return new_events(form, "FV1", rows, had)
+def imported(hour, had, plato=9):
+    """What a log with today's and tomorrow's date adds, at that hour."""
+    words = Mock(zone=UTC, to_time=lambda *_: None)
+    form = Form(Mock(words=words), {}, "cellar", datetime(2026, 5, 4, hour, tzinfo=UTC))
+    rows = [Reading(tank_id="FV1", time=datetime(2026, 5, day, 12, tzinfo=UTC), plato=plato) for day in (4, 5)]
+    return new_events(form, "FV1", rows, had)
 
+
+def test_a_corrected_row_strikes_only_itself_and_an_unchanged_one_undoes_no_correction():
+    had = imported(7, [])
+    had += imported(14, had, plato=8)
+    *strikes, row = imported(15, had, plato=7)
+    assert [(one.reading_time.hour, one.until) for one in strikes] == [(7, None), (12, None)] and row.plato == 7
+    assert imported(16, [row, Sample(tank_id="FV1", time=row.time, plato=5, by="cellar")], plato=7) == []
+
+
+def test_a_mornings_import_takes_todays_row_once_and_holds_back_tomorrows():
     [row] = imported(7, [])
     assert (row.time.day, row.time.hour) == (4, 7) and imported(9, [row]) == imported(15, [row]) == []
 
