@@ -20,7 +20,7 @@ def check_approval(twin: BatchTwin, approval: CrashApproval) -> None:
 def still_holds(twin: BatchTwin, approval: CrashApproval) -> bool:
     """Not after an addition, a failed or struck test, a stall, or a finish that was taken back."""
     journal, book = twin.journal, twin.book
-    tested_h, passed = journal.lab.get("diacetyl_passed", (None, True))
+    tested_h, passed = journal.latest("diacetyl_passed") or (None, True)
     news_h = [journal.added_h, None if passed else tested_h, book.cleared_h.get("finished")]
     news_h += [finding.raised_h for kind, finding in book.standing.items() if kind in ("stuck", "sluggish")]
     if any(hours is not None and hours > twin.hours_at(approval.time) for hours in news_h):

@@ -101,7 +101,7 @@ class BatchTwin:
                     )
                 else:
                     values["plato"] = plato
-            self.journal.note(event, hours)
+            self.journal.note(event, hours, rough_plato if event.plato is None else None)
         if values:
             self.history.add(instrument, hours, values)
         if values or isinstance(event, Sample):
@@ -234,7 +234,8 @@ class BatchTwin:
         progress = self.progress()
         sugar = Sugar.of(Expectations(self.started), self.journal, progress)
         self.dry_plato = sugar.dry_plato if sugar else None
-        if sugar is None or self.dry_plato is None or (progress.at(PLATO, progress.hours) or 0) <= self.dry_plato:
+        plato = progress.at(PLATO, self.history.last_h("plato") or 0)
+        if sugar is None or self.dry_plato is None or (plato is not None and plato <= self.dry_plato):
             return []
         why = f"Not finished: a sample has {sugar.g_l:g} g/L of sugar left."
         return self.book_changes([Change("finished", self.now_h, why)])

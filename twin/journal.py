@@ -9,6 +9,7 @@ from fermtwin.twin.events import Addition, Fill, Sample
 from fermtwin.twin.units import extract_g_l, plato_from_extract
 
 SUGAR_L_PER_KG = 0.62
+KEPT_RESULTS = 5  # of each test, so that striking one brings back the one before
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Journal:
     unmeasured: bool = False  # sugar went in, and nobody said how much, or into how much beer
     added_h: float | None = None
     hopped_h: float | None = None
-    lab: dict[str, tuple[float, float]] = field(default_factory=dict)  # the latest hour and value of each test
+    lab: dict[str, list[tuple[float, float]]] = field(default_factory=dict)  # hours and values, oldest first
 
     def add(self, event: Addition | Fill, hours: float, pitched_l: float | None) -> None:
         if isinstance(event, Fill):
@@ -45,30 +46,42 @@ class Journal:
             raise InputError(f"the tank holds {pitched_l + self.changed_l:,.0f} L: to move it all, leave out volume_l")
         self.changed_l -= volume_l
 
-    def note(self, sample: Sample, hours: float) -> None:
+    def note(self, sample: Sample, hours: float, sugar_plato: float | None) -> None:
+        """`sugar_plato` is the gravity that its sugar stands in for, if it does."""
         tested = sample.diacetyl_passed is not None or sample.diacetyl_mg_l is not None
         passed = not sample.failed_diacetyl if tested else None
         results = {"diacetyl_passed": passed, "nitrogen_mg_l": sample.nitrogen_mg_l, "sugar_g_l": sample.sugar_g_l}
-        results["og_plato"] = original_plato(sample)
+        results |= {"og_plato": original_plato(sample), "sugar_plato": sugar_plato}
         for name, value in results.items():
-            if value is not None and hours >= self.lab.get(name, (0, 0))[0]:
-                self.lab[name] = hours, float(value)
+            if value is not None:
+                tests = [*self.lab.get(name, []), (hours, float(value))]
+                self.lab[name] = sorted(tests, key=lambda test: test[0])[-KEPT_RESULTS:]
 
     def strike(self, from_h: float, to_h: float) -> bool:
-        before, self.lab = self.lab, {name: test for name, test in self.lab.items() if not from_h <= test[0] <= to_h}
-        return len(self.lab) < len(before)
+        before = self.lab
+        kept = {name: [test for test in tests if not from_h <= test[0] <= to_h] for name, tests in before.items()}
+        self.lab = {name: tests for name, tests in kept.items() if tests}
+        return self.lab != before
 
     def since(self, from_h: float) -> Self:
         """For a pitch that came `from_h` later than this journal's."""
         added_h, hopped_h = (
             None if at_h is None or at_h < from_h else at_h - from_h for at_h in (self.added_h, self.hopped_h)
         )
-        lab = {name: (at_h - from_h, value) for name, (at_h, value) in self.lab.items() if at_h >= from_h}
+        lab = {
+            name: [(at_h - from_h, value) for at_h, value in tests if at_h >= from_h]
+            for name, tests in self.lab.items()
+            if tests[-1][0] >= from_h
+        }
         return replace(type(self)() if added_h is None else self, added_h=added_h, hopped_h=hopped_h, lab=lab)
+
+    def latest(self, name: str) -> tuple[float, float] | None:
+        """A test's hour and value."""
+        return self.lab[name][-1] if name in self.lab else None
 
     def result(self, name: str, since_h: float = 0) -> float | None:
         """A test's latest value, unless it is older than `since_h` or than the last addition."""
-        hours, value = self.lab.get(name, (-1, 0))
+        hours, value = self.latest(name) or (-1, 0)
         return value if hours >= max(since_h, self.added_h or 0) else None
 
     def enriched(self, og_plato: float) -> float:

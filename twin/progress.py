@@ -1,5 +1,6 @@
 """Where a batch stands, read from its cleaned grid."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,9 +45,16 @@ class Progress:
         return float(np.interp(ago_h, self.ages_h(channel), values)) if len(values) else None
 
     def at(self, channel: int, hours: float) -> float | None:
-        """The median of the six hours up to then, if anything was measured in them."""
-        ago_h = max(self.hours - closing_hour(slot_of(hours)), 0)
-        return self.between(channel, ago_h) if (level := self.level(channel, 6, ago_h)) is None else level
+        """The median of the six hours up to then."""
+        return self.level(channel, 6, self._ago_h(hours))
+
+    def after(self, channel: int, hours: float) -> float | None:
+        """The first value since then or, with none, the latest."""
+        values = self.values(channel, self._ago_h(hours))
+        return float(values[0]) if len(values) else self.latest(channel, math.inf)
+
+    def _ago_h(self, hours: float) -> float:
+        return max(self.hours - closing_hour(slot_of(hours)), 0)
 
     @cached_property
     def plato(self) -> float | None:

@@ -83,8 +83,23 @@ STOPPED = [*WHITE, *[-1.0] * 3]
         ([*STOPPED, {"sugar_g_l": 18}, -1.3, *[-1.6] * 12], [], {}),
         ([*WHITE[:6], 5, {"plato": 5, "sugar_g_l": 1.5}, *[5] * 12], [], {}),
         ([*STOPPED, *[-1.0] * 9], [], {"dry_plato": -1.7}),
+        ([{"sugar_g_l": grams} for grams in (220, 150, 60, 12)] + [-1.8] * 9, [], {}),
+        ([*WHITE[:8], {"temp_c": 15}, {"sugar_g_l": 12}, *[-1.0] * 9], [], {}),
+        (
+            [*STOPPED, {"sugar_g_l": 12}, {"sugar_g_l": 120}, *[-1.0] * 9],
+            [ReadingStruck(tank_id=TANK, time=at(14 * 24 + 1), reading_time=at(14 * 24))],
+            {},
+        ),
     ],
-    ids=["repitched", "fell a little", "a mistyped analysis", "found sweet in its last tank"],
+    ids=[
+        "repitched",
+        "fell a little",
+        "a mistyped analysis",
+        "found sweet in its last tank",
+        "no gravity before",
+        "between two gravities",
+        "a later analysis struck",
+    ],
 )
 def test_a_wine_with_sugar_left_does_not_end_as_finished(days, more, facts):
     outputs = run(in_order(mornings(days, product="wine", og_plato=22, **facts), more))
@@ -98,6 +113,14 @@ def test_a_sweet_wine_finishes_once_it_has_fallen_by_its_sugar_and_an_old_sample
     late = Sample(tank_id=TANK, time=at(4 * 24), sugar_g_l=135)
     outputs = run(mornings([*WHITE, *[-1.6] * 6], product="wine", og_plato=22), [late])
     assert [one.state for one in alerts(outputs, "finished", None)] == ["raised"]
+
+
+def test_the_last_tanks_analysis_yields_to_a_new_one_and_to_a_recipe_that_stays_sweet():
+    days, topped_up = [*STOPPED, {"sugar_g_l": 2}, *[-1.0] * 14], Addition(tank_id=TANK, time=at(18 * 24), kind="other")
+    dry = run(in_order(mornings(days, product="wine", og_plato=22, dry_plato=-1.7), [topped_up]))
+    recipe = {"temp_c": 15, "min_c": 10, "max_c": 20, "attenuation_percent": 88}
+    sweet = run(mornings([*WHITE[:7], *[2.8] * 9], product="wine", og_plato=22, dry_plato=0.8, recipe=recipe))
+    assert alerts(dry, "finished")[-1].hours > 18 * 24 and not alerts(dry, "stuck") and kinds(sweet) == ["finished"]
 
 
 def test_a_mead_may_finish_sweet():

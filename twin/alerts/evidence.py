@@ -82,7 +82,9 @@ class Evidence:
         og = max(og, 1)
         began = top - plato >= self.expected.started_after_plato(og)
         sugar = Sugar.of(self.expected, self.journal, progress)
-        short_plato = plato - highest_final_plato(sugar, self.expected.highest_final_plato(og), self.expected)
+        short_plato = plato - highest_final_plato(
+            sugar, self.expected.highest_final_plato(og), self.expected, self.journal
+        )
         return Gravity(plato, og, short_plato, began, sugar.g_l if sugar and sugar.describes(plato) else None)
 
     @cached_property

@@ -18,7 +18,7 @@ def lab_changes(
     nitrogen_mg_l = journal.result("nitrogen_mg_l")
     if nitrogen_mg_l is None or nitrogen_mg_l >= LOW_NITROGEN_MG_L or "finished" in book.standing:
         yield Change("low_nitrogen", now_h, "That result no longer counts.")
-    elif journal.lab["nitrogen_mg_l"][0] <= TAKEN_UP_H or lagging:
+    elif journal.lab["nitrogen_mg_l"][-1][0] <= TAKEN_UP_H or lagging:
         message = f"Nitrogen is only {nitrogen_mg_l:.0f} mg/L, under {LOW_NITROGEN_MG_L:.0f}: it may turn sluggish."
         yield Change("low_nitrogen", now_h, Finding("warning", message, "Consider yeast nutrient, and log it."))
 

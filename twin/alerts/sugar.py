@@ -7,12 +7,13 @@ from fermtwin.twin.alerts.expectations import Expectations
 from fermtwin.twin.grid import PLATO
 from fermtwin.twin.journal import Journal
 from fermtwin.twin.progress import Progress
+from fermtwin.twin.units import plato_from_sugar
 
 DRY_G_L, G_L_PER_PLATO = 4.0, 11.0
 # The fall that a sweet wine owes: more than a hydrometer's error, and no more than an analysis can foretell.
 OWED_PLATO = (0.25, 2.0)
 SAME_PLATO = 0.5  # within this of the sample's gravity, it is the same wine
-HEAVIEST_DRY_PLATO = 1.5  # over the usual end. Past that, the analysis is the likelier to be wrong
+DOUBT_PLATO = 1.5  # the most by which two wines of the same sugar and original gravity differ
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,17 @@ class Sugar:
     @classmethod
     def of(cls, expected: Expectations, journal: Journal, progress: Progress) -> Self | None:
         """An addition may sweeten a dry wine, but cannot dry a sweet one."""
-        if not expected.is_meant_dry or "sugar_g_l" not in journal.lab:
+        if not expected.is_meant_dry or (test := journal.latest("sugar_g_l")) is None:
             return None
-        sampled_h, g_l = journal.lab["sugar_g_l"]
-        plato = progress.at(PLATO, sampled_h)
-        return None if plato is None or (g_l <= DRY_G_L and journal.result("sugar_g_l") is None) else cls(g_l, plato)
+        sampled_h, g_l = test
+        if g_l <= DRY_G_L and journal.result("sugar_g_l") is None:
+            return None
+        stood_in = (journal.latest("sugar_plato") or (None,))[0] == sampled_h
+        plato = None if stood_in else progress.at(PLATO, sampled_h)
+        # With no gravity beside it, a fall counts only from the next, unless this much sugar cannot be that light.
+        if plato is None and (plato := progress.after(PLATO, sampled_h)) is not None:
+            plato = max(plato, plato_from_sugar(g_l, progress.og_plato) - DOUBT_PLATO)
+        return None if plato is None else cls(g_l, plato)
 
     @property
     def dry_plato(self) -> float | None:
@@ -39,8 +46,9 @@ class Sugar:
         return abs(plato - self.plato) <= SAME_PLATO
 
 
-def highest_final_plato(sugar: Sugar | None, usual_plato: float, expected: Expectations) -> float:
+def highest_final_plato(sugar: Sugar | None, usual_plato: float, expected: Expectations, journal: Journal) -> float:
     """With no analysis in this tank, the last tank's holds."""
-    if (dry_plato := sugar.dry_plato if sugar else expected.started.dry_plato) is not None:
+    carried = expected.is_meant_dry and journal.latest("sugar_g_l") is None
+    if (dry_plato := expected.started.dry_plato if carried else (sugar.dry_plato if sugar else None)) is not None:
         return min(usual_plato, dry_plato)
-    return max(usual_plato, min(sugar.plato + SAME_PLATO, usual_plato + HEAVIEST_DRY_PLATO)) if sugar else usual_plato
+    return max(usual_plato, min(sugar.plato + SAME_PLATO, usual_plato + DOUBT_PLATO)) if sugar else usual_plato
