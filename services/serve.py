@@ -16,6 +16,8 @@ from fermtwin.services.stream.shift import Post
 from fermtwin.services.stream.worker import Worker
 from fermtwin.twin.models import Models
 
+SWEEP_SECONDS = 10
+
 log = logging.getLogger(__name__)
 
 
@@ -26,6 +28,7 @@ def run_service(settings: Settings, models: Models, own_clock: bool) -> None:
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        _sweep()
         async with serving(worker, settings) as address:
             log.info("Listening", extra={"address": address, "kafka": settings.kafka, "model": models.forecaster.name})
             await worker.run(stop)
@@ -37,6 +40,12 @@ def run_service(settings: Settings, models: Models, own_clock: bool) -> None:
     sys.setswitchinterval(0.0005)  # or during a scrape, each tensor operation waits 5 ms to get the interpreter back
     _log_as_json()
     asyncio.run(run())
+
+
+def _sweep() -> None:
+    """The collector counts objects, and would let the few cycles that hold Kafka's fetched bytes pile up for weeks."""
+    gc.collect(1)
+    asyncio.get_running_loop().call_later(SWEEP_SECONDS, _sweep)
 
 
 def _log_as_json() -> None:
