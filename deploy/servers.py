@@ -22,7 +22,9 @@ PATIENCE_SECONDS = 120
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """Left in TIME_WAIT: a server can bind it, but for a minute the kernel offers it to nobody else."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
