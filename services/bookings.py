@@ -17,7 +17,7 @@ def start(desk: Desk, make: Make, tank_id: str, batch_id: str, stated: Mapping[s
     if held.batch and held.announced and held.batch.started.batch_id != batch_id:
         raise _occupied(held.batch.started)
     if held.batch and (adopt or held.batch.started.batch_id == batch_id):
-        kept = {name: value for name, value in held.batch.started if name not in ("event_id", "by")}
+        kept = _facts(held.batch.started)
         if facts.get("brand", "").casefold() not in ("", (kept["brand"] or "").casefold()):
             del kept["reference"]  # the band was the other brand's
         facts = kept | facts
@@ -34,7 +34,7 @@ def transfer(
         raise _occupied(there.batch.started)
     batch, leaving = desk.running(tank_id), make(Transfer, to_tank_id=to_tank_id, volume_l=volume_l)
     started, journal, og_plato = batch.started, batch.journal, batch.started.og_plato or batch.top_plato or 0
-    arriving = {name: value for name, value in started if name not in ("event_id", "by")} | {
+    arriving = _facts(started) | {
         "tank_id": to_tank_id,
         "moved_in": leaving.time,
         "og_plato": journal.enriched(og_plato) if og_plato >= OG_RANGE[0] else None,
@@ -43,6 +43,10 @@ def transfer(
         "dry_plato": batch.dry_plato if "sugar_g_l" in journal.lab else started.dry_plato,
     }
     return leaving, make(BatchStarted, **arriving)
+
+
+def _facts(started: BatchStarted) -> dict[str, Any]:
+    return {name: value for name, value in started if name not in ("event_id", "by")}
 
 
 def _occupied(started: BatchStarted) -> InputError:

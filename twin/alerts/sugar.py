@@ -48,7 +48,9 @@ class Sugar:
 
 def highest_final_plato(sugar: Sugar | None, usual_plato: float, expected: Expectations, journal: Journal) -> float:
     """With no analysis in this tank, the last tank's holds."""
-    carried = expected.is_meant_dry and journal.latest("sugar_g_l") is None
-    if (dry_plato := expected.started.dry_plato if carried else (sugar.dry_plato if sugar else None)) is not None:
-        return min(usual_plato, dry_plato)
-    return max(usual_plato, min(sugar.plato + SAME_PLATO, usual_plato + DOUBT_PLATO)) if sugar else usual_plato
+    if sugar is None:
+        carried = expected.started.dry_plato if expected.is_meant_dry and "sugar_g_l" not in journal.lab else None
+        return usual_plato if carried is None else min(usual_plato, carried)
+    if sugar.dry_plato is not None:
+        return min(usual_plato, sugar.dry_plato)
+    return max(usual_plato, min(sugar.plato + SAME_PLATO, usual_plato + DOUBT_PLATO))

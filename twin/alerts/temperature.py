@@ -38,12 +38,11 @@ def temperature_changes(seen: Evidence) -> Iterator[Change]:
     recent = progress.values(TEMP, SLOT_H if by_hand else 12)[-2:].tolist()
     (low_c, high_c), now_c = seen.expected.limits_c, recent[-1]
     peak_c = uncooled_peak_c(seen, now_c) if seen.expected.is_uncooled and progress.plato is not None else now_c
-    standing = seen.book.standing.get("temperature_high")
-    rising = now_c > (progress.between(TEMP, 2) or now_c) + 0.1
-    if peak_c > max(high_c + RUNAWAY_C, now_c) and (rising or "temperature_high" not in seen.book.cleared_h):
+    if peak_c > max(high_c + RUNAWAY_C, now_c) and _peak_is_news(seen, now_c):
         message = f"It is at {say.temp(now_c)}, and with no cooling should peak near {say.temp(peak_c)}."
         yield Change("temperature_high", hours, Finding("warning", message, _NO_COOLING))
     # A critical alert is about the present, and ends with it whatever the peak may be.
+    standing = seen.book.standing.get("temperature_high")
     ahead_c = now_c if standing and standing.severity == "critical" else peak_c
     if (len(recent) < 2 and not by_hand) or hours < FILLING_H:
         return
@@ -71,6 +70,11 @@ def temperature_changes(seen: Evidence) -> Iterator[Change]:
         message = f"Temperature is {say.temp(now_c)}, below the limit of {say.temp(low_c)}."
         advice = "Check the setpoint, and for a cooling valve stuck open. Yeast this cold may stop with sugar left."
         yield Change("temperature_low", hours, Finding("warning", message, advice))
+
+
+def _peak_is_news(seen: Evidence, now_c: float) -> bool:
+    """Once cleared, only while it is warming: a wash that has stopped short cools with its sugar left."""
+    return "temperature_high" not in seen.book.cleared_h or now_c > (seen.progress.between(TEMP, 2) or now_c) + 0.1
 
 
 def _overheats_within_h(seen: Evidence, now_c: float, high_c: float) -> float | None:

@@ -75,14 +75,9 @@ def test_a_workbook_reads_as_its_csv_does(tmp_path, clock):
 
 
 def test_each_sheet_is_a_batch_and_a_bad_one_stops_no_other(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["Notes", "Keep the door shut"])
-    for title, day in (("FV1", "2024-05-21"), ("FV2", "2024-05-22"), ("FV3", "Monday")):
-        sheet = book.create_sheet(title)
-        sheet.append(["Date", "SG"])
-        sheet.append([day, 1.05])
-    book.save(tmp_path / "cellar.xlsx")
-    log = read_log(tmp_path / "cellar.xlsx")
+    days = {"FV1": "2024-05-21", "FV2": "2024-05-22", "FV3": "Monday"}
+    sheets = {title: [["Date", "SG"], [day, 1.05]] for title, day in days.items()}
+    log = workbook(tmp_path, {"Notes": [["Notes", "Keep the door shut"]]} | sheets)
     assert [batch.started.batch_id for batch in log.batches] == ["FV1", "FV2"]
     assert [(one.source, "'Monday'" in one.reason) for one in log.rejected] == [("cellar.xlsx, sheet FV3", True)]
 
