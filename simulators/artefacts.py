@@ -48,6 +48,12 @@ def bubbles(rng: Generator, hours: Array, release_h: float) -> Array:
     return -np.expm1(-(hours - np.maximum.accumulate(hours * released)) / release_h)
 
 
+def holds(rng: Generator, hours: Array, mean_h: float) -> Array:
+    """Return noise of unit variance that holds each value for about `mean_h`, and then jumps to another."""
+    jumps = np.cumsum(rng.random(len(hours)) < np.diff(hours, prepend=0) / mean_h)
+    return np.asarray(rng.standard_normal(jumps[-1] + 1)[jumps])
+
+
 def spikes(rng: Generator, hours: Array, share: float, size: float) -> Array:
     """Return heavy-tailed errors in a share of the readings, and zero in the rest."""
     return (rng.random(len(hours)) < share) * size * rng.standard_cauchy(len(hours)).clip(-12, 12)

@@ -15,15 +15,15 @@ from fermtwin.simulators.programme import Programme
 from fermtwin.simulators.scenario import Brew, Scenario, SensorKind
 from fermtwin.simulators.styles import STYLES, Style
 from fermtwin.simulators.tank import Jacket, Tank
-from fermtwin.simulators.vectors import NEVER, chance, pick
-from fermtwin.simulators.wort import Wort, fermentable_g_l
+from fermtwin.simulators.vectors import NEVER, chance, log_uniform, pick, scatter
+from fermtwin.simulators.wort import NO_PAUSE_H, Wort, fermentable_g_l
 from fermtwin.twin.profiles.styles import Family, product_of
 from fermtwin.twin.schema.events import BatchStarted
 from fermtwin.twin.schema.recipe import Recipe
 
 # These are the shares of a random cellar.
 _JACKETS: dict[Jacket, float] = {"cooling-only": 0.6, "heating-and-cooling": 0.27, "none": 0.13}
-_SENSORS: dict[SensorKind, float] = {"inline": 0.5, "floating": 0.3, "hand": 0.2}
+_SENSORS: dict[SensorKind, float] = {"inline": 0.48, "floating": 0.36, "hand": 0.1, "dated": 0.06}
 _FAULTS: dict[Fault, float] = {
     "none": 0.8,
     **dict.fromkeys(PROCESS_FAULTS, 0.022),
@@ -36,6 +36,11 @@ OG_MODE_WEIGHTS = (0.7, 0.3)  # of the ends of its range, since most batches of 
 DURATION_OVER_FASTEST = 1.5  # a batch takes this much longer than it would at its peak rate throughout
 ODD_TEMPERATURE_SHARE = 0.15  # brewers do pitch ales cold and lagers warm
 COLDEST_PITCH_C = 6
+# This share of batches starts at once and then fades for weeks. It is larger in the small fermenters that have floats.
+LONG_TAIL_SHARE, LONG_TAIL_SHARE_OF_FLOATS = 0.07, 0.35
+LONG_TAIL_DAYS = 28
+# Batches of one brand differ by these standard deviations: of the log of the pace, and as shares of the others.
+BRAND_PACE_SPREAD, BRAND_OG_SPREAD, BRAND_ATTENUATION_SPREAD = 0.12, 0.015, 0.015
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Batch:
     """Every parameter of one simulated batch, which together fix its course and its readings."""
 
     name: str
+    brand: str | None
     family: Family
     hours: float
     plant_name: PlantName
@@ -65,6 +71,7 @@ class Batch:
             time=time,
             batch_id=f"{self.name}-{time:%Y%m%d-%H%M}",
             product=product_of(self.family),
+            brand=self.brand,
             style=self.family,
             og_plato=round(self.wort.og_plato, 1),
             recipe=self.recipe,
@@ -76,20 +83,39 @@ def draw_batches(scenario: Scenario) -> list[Batch]:
 
     Each tank has its own random stream, so adding tanks at the end changes none of the others.
     """
-    return [
-        _draw(np.random.default_rng([scenario.seed, index]), name, brew, scenario.days)
-        for index, (name, brew) in enumerate(scenario.tanks())
-    ]
+    batches = []
+    for index, (name, brew) in enumerate(scenario.tanks()):
+        own = np.random.default_rng([scenario.seed, index])
+        shared = np.random.default_rng([scenario.seed, 0, *brew.brand.encode()]) if brew.brand else own
+        batches.append(_draw(shared, own, name, brew, scenario.days))
+    return batches
 
 
-def _draw(rng: Generator, name: str, brew: Brew, days: float | None) -> Batch:
+def _draw(rng: Generator, own: Generator, name: str, brew: Brew, days: float | None) -> Batch:
+    """Draw what a brand's batches have in common from `rng`, and what sets this one apart from `own`."""
+    # Each has a stream to itself, so that a batch can be run with and without its fault.
+    fault_rng, habit_rng = own.spawn(1)[0], rng.spawn(1)[0]
     suited = {family: style.share for family, style in STYLES.items() if brew.plant in (None, *style.plants)}
     family = brew.style or pick(rng, suited)
     style = STYLES[family]
     plant_name = brew.plant or pick(rng, style.plants)
+    drawn_sensor = pick(habit_rng, _SENSORS)
+    sensor = brew.sensor or drawn_sensor
     og_plato = brew.og_plato or _triangular(rng, style.og_plato, np.dot(style.og_plato, OG_MODE_WEIGHTS))
-    sugar_g_l = fermentable_g_l(og_plato, _attenuation(rng, brew, style))
+    attenuation, vigour = _attenuation(rng, brew, style), 1.0
+    if brew.brand:
+        og_plato *= scatter(own, BRAND_OG_SPREAD)
+        attenuation *= scatter(own, BRAND_ATTENUATION_SPREAD)
+        vigour = scatter(own, BRAND_PACE_SPREAD)
+    sugar_g_l = fermentable_g_l(og_plato, attenuation)
     speed, pace, slow_share = _yeast(rng, style)
+    has_long_tail = False
+    if brew.hold_c is None and plant_name == "fuzzy" and family not in ("wash", "alcohol-free"):
+        has_long_tail = chance(habit_rng, LONG_TAIL_SHARE_OF_FLOATS if sensor == "floating" else LONG_TAIL_SHARE)
+        if chance(habit_rng, style.racing_share):
+            pace, slow_share, has_long_tail = _racing(habit_rng, pace), 0.0, False
+        elif has_long_tail:
+            pace, slow_share = _fading(habit_rng, pace), style.slow_share[1] * habit_rng.uniform(0.3, 1.3)
     # Only the fuzzy plant has slow sugars added to it.
     slow_g_l = sugar_g_l * slow_share if plant_name == "fuzzy" else 0.0
     fastest_h = style.pace.lag_h + 24 * sugar_g_l / G_L_PER_PLATO / style.pace.peak_plato_per_day
@@ -105,15 +131,22 @@ def _draw(rng: Generator, name: str, brew: Brew, days: float | None) -> Batch:
         at_fraction = brew.addition_at_percent / 100 if brew.addition_g_l else NEVER
         wort = replace(wort, added_g_l=brew.addition_g_l or 0.0, added_at_fraction=at_fraction)
 
-    [fault_rng] = rng.spawn(1)  # It has its own stream, so that a batch can be run with and without its fault.
+    if has_long_tail:  # Its brewer waits for it, and so seldom crashes it.
+        wort = replace(wort, slow_fade=habit_rng.uniform(0, 1), slow_per_h=log_uniform(habit_rng, 0.005, 0.025))
+        wort = replace(wort, slow_after_done_h=NO_PAUSE_H)
+        programme = replace(programme, crash_h=NEVER, crash_after_done_h=3 * programme.crash_after_done_h)
+    if brew.brand:
+        wort = replace(wort, vigour=vigour * wort.vigour, sway_phase=own.uniform(0, 2 * np.pi))
+
     fault, upset, fault_h = _fault(fault_rng, brew, style, jacket, usual_h)
 
     start_ph = rng.uniform(*style.start_ph)
     ph_fall = rng.uniform(*style.ph_fall)
     return Batch(
         name=name,
+        brand=brew.brand,
         family=family,
-        hours=24 * (days or style.days),
+        hours=24 * (days or (LONG_TAIL_DAYS if has_long_tail else style.days)),
         plant_name=plant_name,
         plant=PLANTS[plant_name].draw(rng, sugar_g_l - slow_g_l, pace),
         wort=wort,
@@ -122,8 +155,8 @@ def _draw(rng: Generator, name: str, brew: Brew, days: float | None) -> Batch:
         programme=programme,
         fault=fault,
         upset=upset,
-        sensor=brew.sensor or pick(rng, _SENSORS),
-        sensor_seed=int(rng.integers(2**63)),
+        sensor=sensor,
+        sensor_seed=int(own.integers(2**63)),
         sensor_fault_h=fault_h if fault in SENSOR_FAULTS else NEVER,
         recipe=brew.recipe,
     )
@@ -154,6 +187,19 @@ def _yeast(rng: Generator, style: Style) -> tuple[float, Pace, float]:
     slowness = rng.random() * (1 if chance(rng, 0.15) else tailing)
     low, high = style.slow_share
     return speed, pace, low + (high - low) * slowness**2
+
+
+def _racing(rng: Generator, pace: Pace) -> Pace:
+    """Return the pace of a hot ferment with a heavy pitch, which is dry in about four days."""
+    peak_plato_per_day = pace.peak_plato_per_day * rng.uniform(1.2, 1.9)
+    return replace(pace, peak_plato_per_day=peak_plato_per_day, lag_h=pace.lag_h / 3, tailing=pace.tailing / 2)
+
+
+def _fading(rng: Generator, pace: Pace) -> Pace:
+    """Return the pace of a yeast that is at its fastest within a day, and slows from then on."""
+    peak_plato_per_day = pace.peak_plato_per_day * rng.uniform(0.6, 1.3)
+    lag_h = pace.lag_h * log_uniform(rng, 0.08, 0.8)
+    return replace(pace, peak_plato_per_day=peak_plato_per_day, lag_h=lag_h, tailing=rng.uniform(0.65, 1))
 
 
 def _jacket(rng: Generator, brew: Brew, family: Family) -> Jacket:

@@ -120,7 +120,8 @@ class Fermenters:
 
         warm_h = active_h * UNMODELLED_Q10 ** ((np.minimum(self.temp_c, FASTEST_AT_C) - self.wort.usual_c) / 10)
         slow_access = fraction**2 * sigmoid((self.done_h - self.wort.slow_after_done_h) / SLOW_PHASE_WIDTH_H)
-        self.slow = self.slow * np.exp(-self.wort.slow_per_h * slow_access * warm_h)
+        slow_fade = (self.slow / np.maximum(self.wort.slow_g_l, 1e-9)) ** self.wort.slow_fade
+        self.slow = self.slow * np.exp(-self.wort.slow_per_h * slow_access * slow_fade * warm_h)
         self.added = self.added * np.exp(-ADDED_SUGAR_PER_H * warm_h)
         self.freed = self.freed * np.exp(-self.upset.freed_per_h * warm_h)
         self.age_h = self.age_h + warm_h

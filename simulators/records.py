@@ -7,7 +7,7 @@ import numpy as np
 from fermtwin.simulators.batch import draw_batches
 from fermtwin.simulators.plants import PlantName
 from fermtwin.simulators.runs import Run, simulate
-from fermtwin.simulators.scenario import Brew, Scenario
+from fermtwin.simulators.scenario import BY_HAND, Brew, Scenario
 from fermtwin.twin.forecast.examples import Record
 from fermtwin.twin.profiles.styles import Family
 from fermtwin.twin.wine.channels import Wine
@@ -35,10 +35,11 @@ def record_of(run: Run) -> Record:
     """Return a run as a training record, whose labels are its own readings."""
     seen = {name: (run.hours, values) for name, values in run.readings.items()}
     truth = dict(seen)
-    if run.batch.sensor == "hand":  # Samples are few, so the labels are what one would have read at any hour.
+    if run.batch.sensor in BY_HAND:  # Samples are few, so the labels are what one would have read at any hour.
         rng = np.random.default_rng(run.batch.sensor_seed)
         for name, values in run.readings.items():
             errors = values - np.interp(run.hours, run.truth_hours, run.truth[name])
             truth[name] = (run.truth_hours, run.truth[name] + rng.choice(errors, len(run.truth_hours)))
+    truth.setdefault("temp_c", (run.truth_hours, run.truth["temp_c"]))  # It shows a crash that nobody wrote down.
     truth["setpoint_c"] = (run.truth_hours, run.truth["setpoint_c"])
     return Record(seen, truth, run.batch.family, run.batch.wort.og_plato)

@@ -13,12 +13,13 @@ from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.formats.recipe_file import load_recipe
 from fermtwin.twin.formats.text import read_toml
 from fermtwin.twin.profiles.styles import Family
-from fermtwin.twin.schema.base import AnyCase, Message
+from fermtwin.twin.schema.base import AnyCase, Message, Name
 from fermtwin.twin.schema.recipe import Recipe
 
 MAX_SIMULATED_TANKS = 100_000
 MAX_DAYS = 120
-SensorKind = Literal["inline", "floating", "hand", "nose-tongue"]
+SensorKind = Literal["inline", "floating", "hand", "dated", "nose-tongue"]
+BY_HAND: tuple[SensorKind, ...] = ("hand", "dated")
 Hours = Annotated[float, Field(ge=0, le=24 * MAX_DAYS)]
 SetpointC = Annotated[float, Field(ge=-2, le=40)]
 
@@ -36,12 +37,13 @@ class Brew(Message):
     # A name becomes a file name.
     name: str | None = Field(default=None, pattern=r"^\w[\w .-]{0,63}$")
     count: int = Field(default=1, ge=1, le=MAX_SIMULATED_TANKS)
+    brand: Name | None = Field(default=None, description="Tanks of one brand get nearly the same wort and yeast")
     style: Annotated[Family | None, AnyCase] = None
     plant: Annotated[PlantName | None, AnyCase] = None
     sensor: Annotated[SensorKind | None, AnyCase] = None
     jacket: Annotated[Jacket | None, AnyCase] = None
     og_plato: float | None = Field(default=None, ge=4, le=32)
-    attenuation_percent: float | None = Field(default=None, ge=5, le=110)
+    attenuation_percent: float | None = Field(default=None, ge=5, le=120)
     temp_c: SetpointC | None = None
     recipe: Annotated[Recipe | None, BeforeValidator(_load_if_named)] = None
     rest_c: SetpointC | None = None

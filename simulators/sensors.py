@@ -11,6 +11,7 @@ from numpy.random import Generator
 
 from fermtwin.simulators import artefacts
 from fermtwin.simulators.batch import Batch
+from fermtwin.simulators.plants.base import G_L_PER_PLATO
 from fermtwin.simulators.vectors import Values, chance, log_uniform, pick
 from fermtwin.twin.chemistry.units import Array, sg_from_plato
 from fermtwin.twin.wine.conversions import ethanol_g_l
@@ -19,6 +20,7 @@ BRISK_G_L_H = 1.5  # about 4 °P a day
 AIR_CO2_PPM = 420
 CO2_PPM_PER_G_L_H = 5000  # a vented headspace holds gas in proportion to how fast it is made
 CALIBRATED_AT_C = 20
+FOAMY_SHARE, RESTLESS_SHARE, SETTLED_ON_SHARE = 0.4, 0.2, 0.35  # of floats
 INTERVAL_MINUTES = {5: 0.15, 10: 0.2, 15: 0.3, 20: 0.1, 30: 0.2, 60: 0.05}  # and the share of sensors with each
 
 
@@ -26,7 +28,7 @@ INTERVAL_MINUTES = {5: 0.15, 10: 0.2, 15: 0.3, 20: 0.1, 30: 0.2, 60: 0.05}  # an
 class Channel:
     """The errors of one field of a sensor. An array has an entry for each reading.
 
-    reading = gain × truth + error + per_gas × gas + per_c × (temperature − 20), rounded.
+    reading = gain × truth + error + per_gas × gas + per_c × (temperature − 20) + early_h × fall per hour, rounded.
     """
 
     error: Values = 0.0
@@ -34,6 +36,7 @@ class Channel:
     gain: Values = 1.0
     per_gas: Values = 0.0
     per_c: float = 0.0
+    early_h: Values = 0.0  # how long before its stated time a gravity was really taken
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Sensor:
         readings = {}
         for name, channel in self.channels.items():
             exact = in_part(channel.gain) * true(name) + in_part(channel.error) + in_part(channel.per_gas) * gas
+            exact = exact + in_part(channel.early_h) * true("rate_g_l_h") / G_L_PER_PLATO
             values = np.round((exact + channel.per_c * warmth_c) / channel.resolution) * channel.resolution
             if name.endswith(("_ppm", "_g_l")):
                 values = np.maximum(values, 0)
@@ -85,7 +89,8 @@ class Sensor:
         if self.wrong_unit_from is not None:
             wrong = position >= self.wrong_unit_from
             readings["plato"] = np.where(wrong, sg_from_plato(readings["plato"]), readings["plato"])
-            readings["temp_c"] = np.where(wrong, readings["temp_c"] * 1.8 + 32, readings["temp_c"])
+            if "temp_c" in readings:
+                readings["temp_c"] = np.where(wrong, readings["temp_c"] * 1.8 + 32, readings["temp_c"])
 
 
 def draw_sensor(batch: Batch) -> Sensor:
@@ -93,10 +98,12 @@ def draw_sensor(batch: Batch) -> Sensor:
     rng = np.random.default_rng(batch.sensor_seed)
     if batch.sensor == "hand":
         hours = artefacts.rounds(rng, batch.hours)
+    elif batch.sensor == "dated":
+        hours = np.unique(24 * np.round(artefacts.rounds(rng, batch.hours - 12) / 24))
     else:
         every_h = pick(rng, INTERVAL_MINUTES) / 60
         hours = artefacts.schedule(rng, batch.hours, every_h, gaps_per_week=rng.choice([0.0, 0.3, 1.0]))
-    kinds = {"inline": _inline, "floating": _floating, "hand": _hand, "nose-tongue": _nose_and_tongue}
+    kinds = {"inline": _inline, "floating": _floating, "hand": _hand, "dated": _dated, "nose-tongue": _nose_and_tongue}
     sensor = Sensor(hours, kinds[batch.sensor](rng, hours))
 
     onset = int(np.searchsorted(hours, batch.sensor_fault_h))
@@ -182,10 +189,16 @@ def _floating(rng: Generator, hours: Array) -> dict[str, Channel]:
         + rng.uniform(0, 0.7) * chance(rng, 0.6)
     )
     coarse = chance(rng, 0.35)  # one point of specific gravity, and whole degrees Fahrenheit
-    return {
-        "plato": Channel(error, 0.25 if coarse else 0.01, rng.normal(1, 0.035), per_gas, rng.normal(0.01, 0.025)),
-        "temp_c": _thermometer(rng, hours, 5 / 9 if coarse else 0.0625),
-    }
+    gain, per_c = rng.normal(1, 0.035), rng.normal(0.01, 0.025)
+    thermometer = _thermometer(rng, hours, 5 / 9 if coarse else 0.0625)
+    if chance(rng, FOAMY_SHARE):  # Foam holds the float for hours, and then lets it go.
+        per_gas = per_gas + log_uniform(rng, 0.2, 0.9) * artefacts.holds(rng, hours, log_uniform(rng, 5, 30))
+        per_gas = per_gas + rng.uniform(0, 1)
+    if chance(rng, RESTLESS_SHARE):  # It sways throughout, as against the tank's wall or under a cake of yeast.
+        error = error + _wander(rng, hours, (0.15, 0.7), (2, 20)) + _white_noise(rng, hours, 0.03, 0.25)
+    if chance(rng, SETTLED_ON_SHARE):  # Yeast settles on it, so that it reads lower from week to week.
+        error = error + log_uniform(rng, 0.1, 1.2) * np.expm1(-hours / rng.uniform(150, 600))
+    return {"plato": Channel(error, 0.25 if coarse else 0.01, gain, per_gas, per_c), "temp_c": thermometer}
 
 
 def _hand(rng: Generator, hours: Array) -> dict[str, Channel]:
@@ -199,6 +212,16 @@ def _hand(rng: Generator, hours: Array) -> dict[str, Channel]:
     }
     if chance(rng, 0.6):
         channels["ph"] = Channel(rng.normal(0, 0.08) + _white_noise(rng, hours, 0.01, 0.08))
+    return channels
+
+
+def _dated(rng: Generator, hours: Array) -> dict[str, Channel]:
+    """Return the channels of a sheet that has dates without times, coarse gravities, and often no temperatures."""
+    channels = _hand(rng, hours)
+    resolution = pick(rng, {0.1: 0.5, 0.25: 0.3, 0.5: 0.2})
+    channels["plato"] = replace(channels["plato"], resolution=resolution, early_h=rng.uniform(-6, 6, len(hours)))
+    if chance(rng, 0.4):
+        del channels["temp_c"]
     return channels
 
 

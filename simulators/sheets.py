@@ -19,6 +19,8 @@ def write_run(run: Run, folder: Path) -> str:
     """Write a run's log, and under `truth/` what really happened. Return the batch's line of the manifest."""
     batch = run.batch
     about = {"style": batch.family, "product": product_of(batch.family), "og_plato": round(batch.wort.og_plato, 1)}
+    if batch.brand:
+        about["brand"] = batch.brand
     measured = {name: values for name, values in run.readings.items() if not np.isnan(values).all()}
     _write_csv(folder / f"{batch.name}.csv", {"hours_from_pitch": run.hours.round(4), **measured}, about)
     (folder / "truth").mkdir(exist_ok=True)

@@ -24,6 +24,7 @@ class Style:
     slow_per_h: float = 0.022
     souring_ph: float = 0.0
     days: int = 14  # long enough to see most batches finish
+    racing_share: float = 0.0  # of its batches, which start at once and run hard to a sharp end
 
 
 _ALE: dict[PlantName, float] = {"fuzzy": 0.9, "gee-ramirez": 0.07, "gee-ramirez-1988": 0.03}
@@ -45,11 +46,13 @@ STYLES: dict[Family, Style] = {
     "alcohol-free": Style(0.02, (4.5, 8), (0.1, 0.25), (15, 22), Pace(19, 0.9, 10), (4.3, 5.2), (0.1, 0.5), _FUZZY),
     "white-wine": Style(0.06, (19, 24.5), (1.05, 1.09), (12, 19), Pace(15, 2.6, 32), (3.1, 3.6), (0.05, 0.25), _WINE,
                         slow_share=(0, 0.06), days=28),
-    "red-wine": Style(0.05, (21.5, 27), (1.05, 1.08), (21, 29), Pace(25, 5.5, 24), (3.4, 3.9), (0.05, 0.25), _WINE,
-                      slow_share=(0, 0.06)),
+    "red-wine": Style(0.05, (21.5, 27), (1.05, 1.08), (21, 32), Pace(25, 5.5, 24), (3.4, 3.9), (0.05, 0.25), _WINE,
+                      slow_share=(0, 0.06), racing_share=0.5),
     "mead": Style(0.05, (14, 30), (0.85, 1.07), (16, 26), Pace(21, 2.4, 14), (3.7, 4.6), (0.4, 1.0), _FUZZY,
                   slow_share=(0, 0.12), slow_per_h=0.01, days=28),
     "wash": Style(0.04, (13, 19), (1.0, 1.05), (16, 22), Pace(24, 9, 6), (5.2, 5.7), (0.9, 1.3),
                   {"washback": 0.8, "fuzzy": 0.2}, slow_share=(0, 0.03), souring_ph=0.6, days=7),
+    "seltzer": Style(0.02, (10, 31), (1.06, 1.17), (18, 27), Pace(22, 4.0, 16), (5.5, 7.4), (2.0, 3.4), _FUZZY,
+                     slow_share=(0, 0.25), slow_per_h=0.012, days=21),
 }
 # fmt: on

@@ -32,6 +32,7 @@ class Wort:
     dormant_share: Values = 1.0  # of the activity that its Q10 would give
     slow_g_l: Values = 0.0  # maltotriose, or what a second organism eats
     slow_per_h: Values = 0.02
+    slow_fade: Values = 0.0  # Their rate falls as this power of the share that is left, which draws the tail out.
     slow_after_done_h: Values = NO_PAUSE_H  # positive for a second phase after a pause
     added_g_l: Values = 0.0
     added_at_fraction: Values = NEVER

@@ -19,6 +19,7 @@ ATTENUATIONS = {  # of the families that do not end as an ordinary beer does
     "red-wine": (1, 1.1),
     "wash": (0.9, 1.1),
     "mead": (0.8, 1.1),
+    "seltzer": (1, 1.2),
     "mixed-culture": (0.8, 1.1),
 }
 
@@ -29,12 +30,12 @@ def runs(count=12, days=None, **brew):
 
 
 def truths(name, **brew):
-    return np.array([run.truth[name] for run in runs(**brew)])
+    shortest = min(len(run.truth_hours) for run in runs(**brew))
+    return np.array([run.truth[name][:shortest] for run in runs(**brew)])
 
 
 def attenuations(**brew):
-    plato = truths("plato", **brew)
-    return 1 - plato[:, -1] / plato[:, 0]
+    return np.array([1 - run.truth["plato"][-1] / run.truth["plato"][0] for run in runs(**brew)])
 
 
 @pytest.mark.parametrize("plant", PLANTS)

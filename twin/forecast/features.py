@@ -26,6 +26,7 @@ SETPOINT_VALID_H = 6.0  # after that, the setpoint is reconstructed from the tem
 MIN_CHANGE_SPAN_H = 12  # so that the noise between close readings does not look like a steep change
 LASTING_SLOTS = 4  # for which a level must hold to count as the highest or lowest
 
+EMBEDDED_FAMILIES = tuple(family for family in FAMILIES if family != "seltzer")  # Each has a row in a model's file.
 ANCHORS = 5  # the four latest windows, and the lowest level so far
 _CHANNEL_FEATURES = 9  # besides one trend for each window
 _BATCH_FEATURES = 9
@@ -43,7 +44,8 @@ class Context:
     @property
     def style(self) -> int:
         """The family's row in the network's embedding, or 0 if it is unknown."""
-        return 0 if self.family is None else 1 + FAMILIES.index(self.family)
+        family = "mead" if self.family == "seltzer" else self.family  # Both are sugar and water.
+        return 0 if family is None else 1 + EMBEDDED_FAMILIES.index(family)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from fermtwin.twin.forecast.examples import Example
 from fermtwin.twin.forecast.losses import Minibatch, loss, make_minibatch, predict
+from fermtwin.twin.forecast.muon import Muon
 from fermtwin.twin.forecast.network import Network
 
 MINIBATCH = 32
@@ -21,7 +22,6 @@ LENGTH_JITTER = (0.9, 1.1)  # so that minibatches differ from pass to pass
 WARM_UP_SHARE = 0.02  # of the steps, over which the learning rate rises
 MAX_GRADIENT_NORM = 1.0
 MUON_MIN_SIDE = 32  # Muon suits only full matrices
-MUON_WEIGHT_DECAY = 0.02
 ADAM_BETAS = (0.9, 0.98)
 
 
@@ -78,7 +78,7 @@ def _optimisers(network: Network) -> list[torch.optim.Optimizer]:
     matrices = [weight for weight in network.parameters() if weight.dim() == 2 and min(weight.shape) >= MUON_MIN_SIDE]
     others = [weight for weight in network.parameters() if not any(weight is matrix for matrix in matrices)]
     return [
-        torch.optim.Muon(matrices, weight_decay=MUON_WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
+        Muon(matrices),
         torch.optim.Adam(others, betas=ADAM_BETAS),
     ]
 

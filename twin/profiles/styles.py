@@ -7,13 +7,24 @@ from typing import Literal, get_args
 from fermtwin.twin.schema.events import Product
 
 Family = Literal[
-    "ale", "ipa", "lager", "kettle-sour", "mixed-culture", "alcohol-free", "white-wine", "red-wine", "mead", "wash"
+    "ale",
+    "ipa",
+    "lager",
+    "kettle-sour",
+    "mixed-culture",
+    "alcohol-free",
+    "white-wine",
+    "red-wine",
+    "mead",
+    "wash",
+    "seltzer",
 ]
 FAMILIES: tuple[Family, ...] = get_args(Family)
 
 # The first match wins: an alcohol-free IPA is alcohol-free, and a white IPA is no wine.
 _WORDS: dict[Family, str] = {
     "alcohol-free": r"alcohol.?free|non.?alcoholic|(low|no).?alcohol|sans alcool|alkoholfrei\w*|nablab",
+    "seltzer": r"seltzer",
     "mixed-culture": r"mixed|brett\w*|lambic|gueuze|wild|flanders|oud bruin",
     "kettle-sour": r"sour|gose|berliner|s[uû]re",
     "wash": r"wash|whiske?y|bourbon mash",
@@ -26,7 +37,13 @@ _WORDS: dict[Family, str] = {
     "white-wine": r"white.wine|ros[eé].wine|chardonnay|riesling|sauvignon blanc|pinot gri\w+|chenin",
 }
 _PATTERNS = {family: re.compile(rf"\b({words})\b", re.IGNORECASE) for family, words in _WORDS.items()}
-_PRODUCTS: dict[Family, Product] = {"white-wine": "wine", "red-wine": "wine", "mead": "wine", "wash": "wash"}
+_PRODUCTS: dict[Family, Product] = {
+    "white-wine": "wine",
+    "red-wine": "wine",
+    "mead": "wine",
+    "seltzer": "wine",
+    "wash": "wash",
+}
 
 
 def product_of(family: Family) -> Product:
@@ -40,6 +57,7 @@ def family_of(style: str | None, product: Product | None = None) -> Family | Non
         return "wash"
     words = (style or "").replace("_", " ")
     for family, pattern in _PATTERNS.items():
-        if pattern.search(words) and product in (None, product_of(family)):
+        # Breweries book a seltzer as beer, and wineries as wine.
+        if pattern.search(words) and (product in (None, product_of(family)) or family == "seltzer"):
             return family
     return None

@@ -1,0 +1,60 @@
+"""The curve that gravity follows, in thermal time, which counts days at 20 °C.
+
+After a lag the yeast rises to its peak rate. From there its rate declines hyperbolically, as in Arps's decline curves
+(1945), towards the most that it could ferment: its reach. If the sugar runs out first, the curve ends there. So a large
+reach gives a sharp end, a reach near 1 a long tail, and one under 1 a batch that stops short.
+"""
+
+import numpy as np
+
+from fermtwin.twin.chemistry.units import Array
+
+# A curve's parameters are the columns of an array.
+LOG_FALL_DAYS = 0  # the days that the whole fall would take at the peak rate
+LOG_LAG_DAYS = 1  # until it has half of that rate
+LOG_RISE = 2  # how long it takes to gather pace, as a share of the lag
+LOG_DECLINE = 3  # the inverse of Arps's exponent: a large one declines exponentially, and a small one more slowly
+LOG_REACH = 4  # as a share of the fall
+ATTENUATION = 5  # apparent, where the sugar runs out
+LOWEST_CURVE, HIGHEST_CURVE = np.array([-3, -3, -3, -1.5, -3, 0.02]), np.array([5, 3, 0.3, 3, 2, 1.22])
+END_ROUNDING = 0.03  # The corner where the sugar runs out is rounded over this share of the fall.
+
+# Between batches, yeast is faster by this share for each °C, which is a Q10 of 1.8. Yeasts are chosen for their
+# temperatures, so that is less than what warming one batch gains: a Q10 of 2.8.
+PACE_PER_C, PLANNED_PACE_PER_C = 0.06, 0.103
+HOTTEST_C = 34.0  # It gains nothing above this.
+DORMANT_BELOW_C = 7.0  # Below this it also goes dormant,
+DORMANCY_PER_C = 0.3  # by this share for each °C.
+
+
+class Curves:
+    """Any number of curves, whose parameters are the last axis of an array."""
+
+    def __init__(self, parameters: Array) -> None:
+        self.parameters = parameters
+        self.attenuation = parameters[..., ATTENUATION]
+        fall_days, lag_days, rise, decline, reach = np.exp(np.moveaxis(parameters[..., :ATTENUATION], -1, 0).copy())
+        self._peak_per_day, self._lag_days, self._rise_days = 1 / fall_days, lag_days, rise * lag_days
+        self._decline, self._reach = decline, reach
+        self._scale = self._rise_days / (fall_days * decline * reach)
+        self._worked_at_pitch = _softplus(-1 / rise)
+
+    def left(self, days: Array) -> tuple[Array, Array]:
+        """Return the share of each curve's fall that is left after some thermal days, and its slope per day."""
+        rises = (days - self._lag_days) / self._rise_days
+        worked = _softplus(rises)
+        slowing = 1 + self._scale * np.maximum(worked - self._worked_at_pitch, 0)
+        reach_left = np.exp(-self._decline * np.log(slowing))
+        sugar = np.exp((1 - self._reach * (1 - reach_left)) / END_ROUNDING)
+        slope = -self._peak_per_day * np.exp(rises - worked) * reach_left / slowing * sugar / (1 + sugar)
+        return END_ROUNDING * np.log(1 + sugar), slope
+
+
+def pace_at(temp_c: Array, per_c: float = PACE_PER_C) -> Array:
+    """Return how many thermal days pass in one day at a temperature."""
+    dormancy = DORMANCY_PER_C * np.maximum(DORMANT_BELOW_C - temp_c, 0)
+    return np.asarray(np.exp(per_c * (np.minimum(temp_c, HOTTEST_C) - 20) - dormancy))
+
+
+def _softplus(value: Array) -> Array:
+    return np.asarray(np.maximum(value, 0) + np.log(1 + np.exp(-np.abs(value))))

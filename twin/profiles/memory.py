@@ -1,0 +1,156 @@
+"""`CellarMemory`, the lessons of a cellar's latest batches, and how much each says about a batch that is running."""
+
+import zlib
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from fermtwin.twin.chemistry.units import Array
+from fermtwin.twin.schema.events import BatchLearnt, BatchStarted
+from fermtwin.twin.schema.lessons import Lesson
+from fermtwin.twin.series.grid import SLOT_H
+
+KEPT_PER_BRAND = 12
+KEPT_BATCHES = 300
+# An earlier batch weighs this much, beside 1 for all the usual curves together, for each thing that it shares.
+SAME_BRAND, SAME_YEAST, SAME_STYLE, SAME_KIND = 5.0, 0.3, 0.3, 0.06
+BRAND_FADE = 0.9  # Each later batch of its brand leaves it this share of that weight.
+OTHERS_FADE = 0.97  # Each later batch of its style or its yeast leaves it this share.
+KIND_FADE = 0.991  # Each later batch of any kind leaves it this share.
+
+
+class _Table(NamedTuple):
+    """The lessons as columns, oldest first, which are quick to weigh."""
+
+    lessons: list[Lesson]
+    ended: list[datetime]
+    names: np.ndarray  # the brand, the style and the yeast, in lower case, or empty
+    kinds: list[str]
+    curves: Array  # NaN where there is none
+    og_plato: Array
+    stay_h: Array
+    end_weekday: np.ndarray
+    checksums: list[int]  # of the first none, the first one, the first two, and so on
+
+
+@dataclass(frozen=True)
+class Relatives:
+    """The batches that had ended by some time, and what each shares with one batch."""
+
+    table: _Table
+    is_same: np.ndarray  # a row for each of those batches: whether it has that one's brand, its style, and its yeast
+
+    @property
+    def of_brand(self) -> list[Lesson]:
+        return [self.table.lessons[index] for index in np.flatnonzero(self.is_same[:, 0])]
+
+    @property
+    def of_style(self) -> list[Lesson]:
+        return [self.table.lessons[index] for index in np.flatnonzero(self.is_same[:, 1])]
+
+    def weights(self, brand_fade: float = BRAND_FADE) -> Array:
+        """Return each one's weight for its brand, style and yeast. Recent ones count more."""
+        brand, style, yeast = self.is_same.T
+        others = SAME_STYLE * _faded(style, OTHERS_FADE) + SAME_YEAST * _faded(yeast, OTHERS_FADE)
+        return SAME_BRAND * _faded(brand, brand_fade) + others
+
+    def curves(self, kinds: Container[str]) -> tuple[Array, Array, Array]:
+        """Return the curves that say something about a batch of these kinds, their original gravities and weights."""
+        count, table = len(self.is_same), self.table
+        weights = self.weights() + SAME_KIND * _faded(np.ones(count, bool), KIND_FADE)
+        # A yeast or a style says nothing across kinds: an alcohol-free IPA does not end as an IPA does.
+        is_alike = np.array([kind in kinds for kind in table.kinds[:count]], bool) | self.is_same[:, 0]
+        used = np.flatnonzero(is_alike & np.isfinite(table.curves[:count, 0]))
+        return table.curves[used], table.og_plato[used], weights[used]
+
+
+@dataclass
+class CellarMemory:
+    """What a cellar has learnt from its latest batches."""
+
+    batches: dict[str, BatchLearnt] = field(default_factory=dict)  # by record, in the order in which they ended
+
+    def learn(self, event: BatchLearnt) -> bool:
+        """Keep a batch's lesson in place of any earlier one, and return whether it is news."""
+        known = self.batches.get(event.record_id)
+        if known and known.revision >= event.revision:
+            return False
+        newest_first = sorted((self.batches | {event.record_id: event}).values(), key=_order, reverse=True)
+        counts: Counter[str] = Counter()
+        kept = []
+        for one in newest_first:
+            counts[_name(one.brand)] += one.lesson is not None
+            if one.brand is None or counts[_name(one.brand)] <= KEPT_PER_BRAND:
+                kept.append(one)
+        self.batches = {one.record_id: one for one in reversed(kept[:KEPT_BATCHES])}
+        self.__dict__.pop("_table", None)
+        return True
+
+    @property
+    def lessons(self) -> list[Lesson]:
+        return self._table.lessons
+
+    def known_at(self, time: datetime) -> Sequence[Lesson]:
+        """Return the lessons that a forecast for a time may use, oldest first."""
+        return self._table.lessons[: self._count_at(time)]
+
+    def checksum_at(self, time: datetime) -> int:
+        """Return a number that changes when those lessons do."""
+        return self._table.checksums[self._count_at(time)]
+
+    def relatives(self, started: BatchStarted, time: datetime) -> Relatives:
+        names = np.array(_names(started))
+        return Relatives(self._table, (self._table.names[: self._count_at(time)] == names) & (names != ""))
+
+    def _count_at(self, time: datetime) -> int:
+        # A slot's forecast may be made as the slot opens, so it knows only what had ended by then.
+        return bisect_right(self._table.ended, time - timedelta(hours=SLOT_H))
+
+    @cached_property
+    def _table(self) -> _Table:
+        events = [(one, one.lesson) for one in self.batches.values() if one.lesson]
+        lessons = [lesson for _, lesson in events]
+        shapes = [
+            [curve.fall_days, curve.lag_days, curve.rise, curve.decline, curve.reach, curve.attenuation]
+            if (curve := lesson.curve)
+            else [np.nan] * 6
+            for lesson in lessons
+        ]
+        curves = np.array(shapes).reshape(-1, 6)
+        curves[:, :-1] = np.log(curves[:, :-1])
+        identities = (f"{one.record_id} {one.revision}".encode() for one, _ in events)
+        return _Table(
+            lessons=lessons,
+            ended=[one.time for one, _ in events],
+            names=np.array([_names(one) for one, _ in events], str).reshape(-1, 3),
+            kinds=[lesson.curve.kind if lesson.curve else "" for lesson in lessons],
+            curves=curves,
+            og_plato=np.array([lesson.og_plato for lesson in lessons]),
+            stay_h=np.array([(one.time - lesson.pitched) / timedelta(hours=1) for one, lesson in events]),
+            end_weekday=np.array([one.time.weekday() for one, _ in events], int),
+            checksums=list(accumulate(identities, lambda total, one: zlib.crc32(one, total), initial=0)),
+        )
+
+
+def _faded(is_alike: np.ndarray, fade: float) -> Array:
+    """Return 1 for the latest batch that is alike, `fade` for the one before it, and so on. The others get 0."""
+    return np.asarray(is_alike * fade ** (is_alike.sum() - np.cumsum(is_alike)), float)
+
+
+def _names(batch: BatchStarted | BatchLearnt) -> list[str]:
+    return [_name(batch.brand), _name(batch.style), _name(batch.yeast_strain)]
+
+
+def _name(name: str | None) -> str:
+    return (name or "").casefold()
+
+
+def _order(event: BatchLearnt) -> tuple[datetime, str]:
+    return event.time, event.record_id
