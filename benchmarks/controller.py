@@ -2,15 +2,11 @@
 
 import sys
 from collections import Counter, defaultdict
-from contextlib import nullcontext
 from itertools import pairwise, product
-from unittest.mock import patch
 
 import numpy as np
 
 from closed_loop import LONGEST_H, batches_of, under_policy, under_twin
-from fermtwin.control.estimation.kinetics import estimate_kinetics
-from fermtwin.control.planning import advisor
 
 BATCHES, SEED = 20, 11
 KNOTS, CANDIDATES, ROUNDS = 14, 48, 22
@@ -21,7 +17,6 @@ SPEED = {
     "cooling-only": ("gee-ramirez", {"jacket": "cooling-only"}),
     "unknown-final": ("gee-ramirez", {"known_final": False}),
     "outages": ("gee-ramirez", {"outages": True}),
-    "no-lstm": ("gee-ramirez", {}),
 }
 
 
@@ -104,18 +99,10 @@ def conduct(batches, outputs):
     )
 
 
-def without_lstm():
-    def alone(seen, reference_c, forecast):
-        return estimate_kinetics(seen, reference_c, None)
-
-    return patch.multiple(advisor, estimate_kinetics=alone, DISAGREEMENT_PLATO=np.inf)
-
-
 def speed(name):
     plant, changes = SPEED[name]
     batches = batches_of(plant, BATCHES, SEED, aim="speed", **changes)
-    with without_lstm() if name == "no-lstm" else nullcontext():
-        ledger, setpoints_c, outputs = under_twin(batches)
+    ledger, setpoints_c, outputs = under_twin(batches)
     hours, over = (
         ledger.done_h.mean(),
         ledger.ester / under_policy(batches, lambda _: batches[0].recipe.temp_c).ester - 1,

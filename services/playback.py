@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from fermtwin.twin.schema.base import MAX_NAME_LENGTH
 from fermtwin.twin.schema.batch_log import BatchLog
 from fermtwin.twin.schema.events import Addition, BatchEnded, Fill, Input, Note, TankInput, Tick
 from fermtwin.twin.series.grid import closing_hour, slot_of
+
+if TYPE_CHECKING:
+    from fermtwin.twin.batch.models import Models
 
 TICK_AFTER = timedelta(hours=1)  # A tick is due when the events have run this far ahead of the clock.
 LONGEST_TICK = timedelta(days=7)  # A gap is crossed in steps of this, well short of a jump that the clock would doubt.
@@ -18,18 +22,20 @@ def events_of(logs: Sequence[BatchLog]) -> list[Input]:
     return list(with_ticks(tank_events(separated(logs))))
 
 
-def with_lessons(events: Sequence[Input]) -> list[Input]:
+def with_lessons(events: Sequence[Input], models: "Models") -> list[Input]:
     """Return the events with what each batch teaches after its end.
 
     Partitions that replay years in seconds drift apart, so a worker's own lessons would reach the others too late.
     """
     from fermtwin.control import Cellar
-    from fermtwin.twin.outlook.learning import lesson_of
+    from fermtwin.twin.batch.lessons import lessons_in_turn
 
     cellar = Cellar()
     cellar.keep_only_records()
-    records = cellar.process_with_results(events).records.values()
-    lessons = {(record.stay.tank_id, record.course.ended): lesson_of(record) for record in records}
+    records = cellar.process_with_results(events).records
+    lessons = {
+        (records[one.record_id].stay.tank_id, one.time): one for one in lessons_in_turn(records.values(), models)
+    }
     taught: list[Input] = []
     for event in events:
         taught.append(event)

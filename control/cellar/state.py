@@ -13,7 +13,7 @@ from fermtwin.control.cellar.tank import Tank
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.formats.serialization import STATUS_PREFIX, TANK_PREFIX
-from fermtwin.twin.outlook.learning import CellarMemory
+from fermtwin.twin.profiles.memory import CellarMemory
 from fermtwin.twin.schema.events import ModelNames
 
 FORMAT_VERSION = 2

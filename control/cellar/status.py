@@ -13,17 +13,14 @@ from fermtwin.control.cellar.tank import Tank
 from fermtwin.control.supervision.modes import State
 from fermtwin.control.supervision.recipe_progress import RecipeProgress
 from fermtwin.control.supervision.supervisor import Supervisor
-from fermtwin.twin.alerts.observation import MOVED_PLATO
 from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.profiles.expectations import Expectations
 from fermtwin.twin.schema.events import Mode
 from fermtwin.twin.schema.outputs import Interval
 from fermtwin.twin.schema.recipe import Recipe
-from fermtwin.twin.series.cleaned import CleanedSeries
 
 CURRENT = timedelta(hours=48)  # An older value than this is not shown as the tank's.
-SETTLING_WITHIN_PLATO = 1.0  # A batch that is forecast to fall by less than this is settling where it is.
 _FOR_EVER_H = 1e5
 
 
@@ -58,8 +55,7 @@ class BatchStatus:
     def of(cls, batch: BatchTwin, supervisor: Supervisor) -> Self:
         started, forecast, series = batch.started, batch.forecast, batch.series()
         last_h = batch.history.last_h("plato") if any(batch.history.tracks_of("plato")) else batch.history.last_h()
-        stops_short = _stops_short(batch, series)
-        finish_h = forecast.finish_hours if forecast and not stops_short else None
+        finish_h = forecast.finish_hours if forecast else None
         return cls(
             batch_id=started.batch_id,
             beer=started.brand or started.style,
@@ -70,7 +66,7 @@ class BatchStatus:
             forecast_12h_plato=forecast.plato.median[-1] if forecast and forecast.plato else None,
             finish=_span(batch, finish_h) if finish_h else None,
             free=_span(batch, _free_hours(batch, supervisor.recipe_progress, finish_h)) if finish_h else None,
-            stops_short=stops_short,
+            stops_short=bool(forecast and forecast.final_plato and not finish_h),
             mode=supervisor.mode,
             commanding=supervisor.state.commands,
             asks_until=_asks_until(batch, supervisor),
@@ -112,22 +108,13 @@ def _asks_until(batch: BatchTwin, supervisor: Supervisor) -> datetime | None:
     return None
 
 
-def _stops_short(batch: BatchTwin, series: CleanedSeries) -> bool:
-    """Return whether it is stuck, or forecast to settle well above where it should. That is no finish to plan by."""
-    if "stuck" in batch.alerts.active:
-        return True
-    final = batch.forecast.final_plato if batch.forecast else None
-    if "finished" in batch.alerts.active or final is None or series.plato is None or series.og_plato is None:
-        return False
-    highest_plato = Expectations(batch.started).highest_final_plato(series.og_plato)
-    return final.median > max(highest_plato + MOVED_PLATO, series.plato - SETTLING_WITHIN_PLATO)
-
-
 def _free_hours(batch: BatchTwin, steps: RecipeProgress, finish_h: Interval) -> Interval:
     """Return when the tank comes free: by the recipe's steps, else by the brand's habit, else at the finish."""
     recipe, reference = batch.started.recipe, batch.started.reference
     if recipe and recipe.steps:
         return Interval(**{name: _steps_end_h(recipe, steps, hours, batch.now_h) for name, hours in finish_h})
+    if batch.estimate and (stay_h := batch.estimate.stay_hours):
+        return Interval(**{name: max(hours, min(getattr(finish_h, name), finish_h.median)) for name, hours in stay_h})
     return reference.free_hours(finish_h) if reference else finish_h
 
 

@@ -19,10 +19,10 @@ from fermtwin.twin.alerts.record import AlertRecord
 from fermtwin.twin.alerts.verdicts import Clear, Finding, Raise
 from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.batch.forecasting import LimitsAt, NeedsInference
+from fermtwin.twin.batch.lessons import lesson_of
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.outlook.learning import lesson_of
 from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.record.course import is_move
 from fermtwin.twin.schema.events import (
@@ -263,7 +263,7 @@ class Tank:
         results += [*outcome.alerts, *map(Forwarded, outcome.forwarded), *outcome.records]
         if config.judges and not isinstance(event, Reading):
             ended = [record for record in dict.fromkeys(outcome.records) if _has_ever_ended(record)]
-            results += [Forwarded(lesson_of(record)) for record in ended]
+            results += [Forwarded(lesson_of(record, config.models)) for record in ended]
         if not isinstance(event, ControlInput):
             results += yield from self._judge_after(event, config)
         self._remember(event)

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import numpy as np
 
-from fermtwin.control.estimation.kinetics import estimate_kinetics
+from fermtwin.control.estimation.kinetics import kinetics_of
 from fermtwin.control.estimation.thermal import estimate_thermal
 from fermtwin.control.planning.advice import Advice
 from fermtwin.control.planning.envelope import AdviceEnvelope, is_too_warm, reported_setpoint_c
@@ -23,7 +23,7 @@ from fermtwin.control.supervision.recipe_progress import RecipeProgress
 from fermtwin.twin.alerts.observation import BatchObservation
 from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.batch.forecasting import ClosedSlot, NeedsInference
-from fermtwin.twin.forecast.examples import FINISH_WITHIN_PLATO
+from fermtwin.twin.estimate.paths import FINISH_WITHIN_PLATO
 from fermtwin.twin.forecast.network import STEPS
 from fermtwin.twin.profiles.expectations import Expectations
 from fermtwin.twin.schema.outputs import Proposal, ProposalStatus
@@ -149,7 +149,7 @@ class Advisor:
             recipe=recipe,
             recipe_progress=steps,
             series=obs.series,
-            kinetics=estimate_kinetics(obs, recipe.temp_c, obs.forecast),
+            kinetics=kinetics_of(obs, recipe.temp_c),
             thermal=estimate_thermal(obs.series.grid, recipe),
             temp_c=temp_c,
             setpoint_c=from_c,
@@ -270,7 +270,7 @@ def _hours_until_next(plan: Plan, cause: Cause) -> float:
 
 def _stated_finish_h(obs: BatchObservation, recipe: Recipe) -> float | None:
     """Return when the recipe, or else the brand's band, says that gravity usually finishes."""
-    band = obs.expected.started.reference
+    band = obs.expected.band
     if recipe.finish_hours is not None or band is None or band.highest_final_plato is None:
         return recipe.finish_hours
     has_finished = np.array(band.median) <= band.median[-1] + FINISH_WITHIN_PLATO

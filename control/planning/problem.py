@@ -144,7 +144,7 @@ def _yeast_limits(state: PlanningState, recipe_stages: _RecipeStages, end_plato:
     catching_up = state.only_warmer and state.recipe.aim != "speed"
     below_c = 0 if catching_up or state.stall_risk else MAX_BELOW_RECIPE_C
     after_growth_c = MAX_CATCH_UP_C if catching_up else np.inf
-    growing = state.kinetics.shape[0] - end_plato < GROWTH_SHARE * state.kinetics.fall_plato
+    growing = state.kinetics.start_plato - end_plato < GROWTH_SHARE * state.kinetics.fall_plato
     above_c = np.where(growing, MAX_ABOVE_RECIPE_IN_GROWTH_C, after_growth_c)
     low_c = np.maximum(recipe_stages.low_c, recipe_stages.target_c - below_c)
     high_c = np.minimum(recipe_stages.high_c, recipe_stages.target_c + above_c)
@@ -170,7 +170,7 @@ def _recipe_stages(state: PlanningState, thermal_time_h: Array, end_plato: Array
     recipe = state.recipe
     recipe_progress = deepcopy(state.recipe_progress)
     hours = state.series.hours
-    og_plato = state.series.og_plato or state.kinetics.shape[0]
+    og_plato = state.series.og_plato or state.kinetics.start_plato
     rows = []
     for stage_h, plato in zip(thermal_time_h.tolist(), end_plato.tolist(), strict=True):
         step = recipe_progress.step(recipe)

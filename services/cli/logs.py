@@ -51,11 +51,12 @@ def replay(
 ) -> None:
     """Run logs through Kafka and the Faust agent, both embedded, and write a report."""
     logs, events = _prepare(files, options, out, plans_from(recipe, references))
-    events = with_lessons(events)
+    models = load_models(model, wine_model)
+    events = with_lessons(events, models)
     from fermtwin.services.worker.embedded import drive, embedded_kafka, embedded_worker
 
     with embedded_kafka() as kafka, console.progress_bar("Replaying", len(events)) as advance:
-        worker = embedded_worker(kafka, load_models(model, wine_model))
+        worker = embedded_worker(kafka, models)
         outputs = asyncio.run(drive(worker, lambda session: session.process(events, advance)))
     _write_results(out, logs, outputs, None, options)
 

@@ -140,11 +140,13 @@ def _change_past(commands: Commands, record: "BatchRecord", events: Sequence[Rec
 
 def _teach(queries: CellarQueries, record_ids: Sequence[str]) -> None:
     """Let the cellar learn from batches that only the archive has, as it does from those that end in a tank."""
-    from fermtwin.twin.outlook.learning import KEPT_BATCHES, lesson_of
+    from fermtwin.twin.batch.lessons import lessons_in_turn
+    from fermtwin.twin.batch.models import Models
+    from fermtwin.twin.profiles.memory import KEPT_BATCHES
 
     records = filter(None, map(queries.archive.record, record_ids[-KEPT_BATCHES:]))
     with queries.storage.open_writer() as writer:
-        writer.write([lesson_of(record) for record in records])
+        writer.write(list(lessons_in_turn(records, Models())))
 
 
 def _last_tank_id(history: Sequence[RecordInput]) -> str:

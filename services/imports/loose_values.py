@@ -25,7 +25,7 @@ def rows_not_in_curves(draft: Draft, sheet: Sheet, rows: list[EntryInput]) -> li
     """Return a batch's rows less the values that its record has without entries, and strike those that are wrong."""
     record = draft.record
     sampled = {_to_second(entry.event.time) for entry in record.entries.values() if isinstance(entry.event, Sample)}
-    by_hand = {time: values for time, values in _loose(record, BY_HAND).items() if time not in sampled}
+    by_hand = {time: values for time, values in _loose(record, tuple(BY_HAND)).items() if time not in sampled}
     is_a_sensor = any(track.every_h for track in record.history.tracks.get(UNNAMED, {}).values())
     imported = {} if is_a_sensor else _loose(record, (UNNAMED,))
     for entry_id, entry in record.entries.items():

@@ -82,7 +82,7 @@ def tank_figure(
     ph = Panel(scales["ph"], axis, height_px=95)
     now_h = max(batch.hours_at(now), 0)
 
-    if reference := batch.started.reference:
+    if reference := batch.expected.band:
         band = Fan(reference.hours, reference.low, reference.median, reference.high)
         gravity.add_band(_BRAND_BAND, band, chart.GREEN, opacity=0.125)
         gravity.add_line(_BRAND_BAND, band.hours, band.median, chart.GREEN, line={"width": 1})

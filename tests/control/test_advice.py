@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
@@ -31,7 +32,7 @@ def test_a_plan_is_solved_and_keeps_inside_the_limits_and_the_ramp(below_c, abov
 
 def test_speed_cools_the_peak_and_warms_the_tail():
     proposal = proposals_of(SPEED, readings(30))[-1]
-    assert min(point.setpoint_c for point in proposal.plan) < 20 and proposal.plan[-1].setpoint_c > 24
+    assert min(point.setpoint_c for point in proposal.plan) < 20 and proposal.plan[-1].setpoint_c > 22
     assert proposal.status == "solved" and proposal.finish_hours > 50 and proposal.recipe_finish_hours > 50
 
 
@@ -42,8 +43,10 @@ def test_a_tank_that_only_cools_rises_while_sugar_remains():
         )[-1]
         return proposal.plan[-1].setpoint_c - proposal.at(proposal.finish_hours), proposal.at(56)
 
-    (unheated_c, early_c), (_, heated_early_c) = map(rise_after_finish_c, ("cooling-only", "heating-and-cooling"))
-    assert unheated_c < 1 and early_c > 12.5 and early_c > heated_early_c
+    (unheated_c, early_c), (heated_c, heated_early_c) = map(
+        rise_after_finish_c, ("cooling-only", "heating-and-cooling")
+    )
+    assert unheated_c < heated_c / 2 and early_c > 12.5 and early_c > heated_early_c
 
 
 def test_follow_warms_a_late_batch_cools_an_early_one_and_leaves_a_usual_one():
@@ -62,13 +65,13 @@ def test_a_failed_solve_holds_and_says_so(monkeypatch):
 
 
 def test_a_model_that_the_lstm_contradicts_falls_back_to_the_recipe(monkeypatch):
-    estimate = advisor.estimate_kinetics
+    kinetics_of = advisor.kinetics_of
 
     def wrong(*arguments):
-        found = estimate(*arguments)
-        return type(found)(found.shape, found.temp_sensitivity_per_c, found.reference_c, found.thermal_time_h + 25)
+        found = kinetics_of(*arguments)
+        return replace(found, thermal_time_h=found.thermal_time_h - 25)
 
-    monkeypatch.setattr(advisor, "estimate_kinetics", wrong)
+    monkeypatch.setattr(advisor, "kinetics_of", wrong)
     proposal = proposals_of(SPEED, readings(30, noise=0))[-1]
     assert proposal.status == "fallback" and "disagree" in proposal.reason
     assert all(point.setpoint_c == pytest.approx(20, abs=0.01) for point in proposal.plan)

@@ -8,6 +8,7 @@ import pytest
 from fermtwin.control import Cellar
 from fermtwin.services.playback import with_lessons, with_ticks
 from fermtwin.twin import Addition, Amendment, BatchEnded, PlanPoint, Sample, Withdrawal
+from fermtwin.twin.batch.models import Models
 from helpers import TANK, alerts, at, in_order, only, readings, s_curve, started, tick, unadvised
 from partitions import Partitions
 
@@ -147,6 +148,6 @@ def test_no_gravities_are_too_odd_to_forecast_from_or_to_learn_from(seed):
 
 def test_a_replay_on_partitions_that_drift_apart_learns_as_one_cellar_does():
     events = list(with_ticks(in_order(ended(0), brew(1, days=2, tank_id="FV2"))))
-    ahead = Partitions(TANK, "FV2").process(with_lessons(events), writes=False)
+    ahead = Partitions(TANK, "FV2").process(with_lessons(events, Models()), writes=False)
     last = [only("forecast", outputs)[-1] for outputs in (ahead, Cellar().process(events))]
     assert last[0] == last[1] != outlook_on_day_2(Cellar(), 1, tank_id="FV2")

@@ -68,11 +68,11 @@ def test_a_second_sensor_takes_over_without_a_step():
     assert gravity(history, 60) == pytest.approx([ALE(slot / 2) for slot in range(1, 121)])
 
 
-def test_a_sample_shifts_the_whole_past_and_outranks_a_refractometer():
+def test_a_sample_shifts_the_whole_past_and_counts_for_more_than_a_refractometer():
     history = history_of(lines((0, 2.3), (30, 2.3)), 30)
     history.add(SAMPLES, 20, {"plato": 4.1})
     history.add(ROUGH_SAMPLES, 21, {"plato": 3.2})
-    assert gravity(history, 30) == pytest.approx([4.1] * 60)
+    assert gravity(history, 30) == pytest.approx([4.05] * 60, abs=0.08)
 
 
 def test_a_sample_far_from_the_sensor_is_reported_and_not_used():

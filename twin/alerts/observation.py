@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fermtwin.twin.alerts.residual_sugar import SugarAnalysis, highest_final_pla
 from fermtwin.twin.alerts.states import AlertStates
 from fermtwin.twin.chemistry.lab_results import LabResults
 from fermtwin.twin.chemistry.mass_balance import MassBalance
+from fermtwin.twin.estimate.estimate import Estimate
 from fermtwin.twin.profiles.expectations import Expectations
 from fermtwin.twin.schema.outputs import Forecast
 from fermtwin.twin.series.cleaned import CleanedSeries
@@ -29,6 +31,13 @@ ALWAYS_CHILLED_BELOW_C = 7.0  # Below this a tank is chilled, whatever it fermen
 YEAST_Q10 = 2.2  # Yeast works this many times faster for each 10 °C.
 MOST_TIME_FACTOR = 2.5  # The cold lengthens the rules' waits by at most this factor.
 UNKNOWN_TIME_FACTOR = 1.5  # They are lengthened by this factor in a tank with no temperature.
+
+
+class Foreseen(NamedTuple):
+    """A slot's forecast, and the estimate that it was read from."""
+
+    forecast: Forecast
+    estimate: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,7 @@ class BatchObservation:
     """A batch's measurements up to one slot, its forecast from there, and what is expected of it."""
 
     series: CleanedSeries
-    make_forecast: Callable[[], Forecast]
+    foresee: Callable[[], Foreseen]
     expected: Expectations
     mass_balance: MassBalance
     lab: LabResults
@@ -84,9 +93,17 @@ class BatchObservation:
     looks_ahead: bool = True  # If not, it is so long past that what it would have foretold has come or has not.
 
     @cached_property
-    def forecast(self) -> Forecast:
+    def _foreseen(self) -> Foreseen:
         """For a past slot this may run the LSTM over the whole batch, so a rule asks for it only when it matters."""
-        return self.make_forecast()
+        return self.foresee()
+
+    @property
+    def forecast(self) -> Forecast:
+        return self._foreseen.forecast
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self._foreseen.estimate
 
     @property
     def hours(self) -> float:

@@ -15,6 +15,7 @@ from fermtwin.twin.alerts.rules.silence import judge_silence, may_be_silent
 from fermtwin.twin.alerts.states import AlertStates
 from fermtwin.twin.alerts.verdicts import Finding, Raise, Verdict
 from fermtwin.twin.batch.activity_log import ActivityLog
+from fermtwin.twin.batch.estimating import ESTIMATE_EVERY_H, Estimator
 from fermtwin.twin.batch.forecasting import ClosedSlot, Forecaster, LimitsAt, NeedsInference
 from fermtwin.twin.batch.judgement import LIVE_KINDS, REPORTED_FOR_H, Judgement, Stretch
 from fermtwin.twin.batch.models import Models
@@ -22,7 +23,10 @@ from fermtwin.twin.chemistry.lab_results import LabResults
 from fermtwin.twin.chemistry.mass_balance import MassBalance
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.estimate.estimate import Arrival, Estimate
 from fermtwin.twin.forecast.streaming import LstmState
+from fermtwin.twin.profiles.expectations import Expectations
+from fermtwin.twin.profiles.profile import Profile
 from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.schema.events import Acknowledgement, BatchStarted, TankInput
 from fermtwin.twin.schema.outputs import Alert, Forecast, PlanPoint, output_id
@@ -34,7 +38,6 @@ from fermtwin.twin.series.history import History
 FRESH_INTERVALS = 3  # A sensor's reading stays fresh for this many of its usual intervals.
 SHORTEST_FRESH_H = 1.0  # It stays fresh for at least this long.
 LONGEST_FRESH_H = 6.0  # It stays fresh for at most this long.
-OUTLOOK_EVERY_H = 6.0  # A sensor's forecast has an outlook this often.
 
 
 class Judged(NamedTuple):
@@ -69,6 +72,8 @@ class BatchTwin:
     revised_forecasts: int = 0  # how many have been published for such an hour again, which keeps their ids apart
     outlook_due: bool = False  # a gravity has come since the last forecast
     # These are as of the last slot that was judged.
+    profile: Profile = field(default_factory=Profile)
+    estimate: Estimate | None = None
     forecast: Forecast | None = None
     sensor_diagnosis: Finding | None = None
 
@@ -77,6 +82,10 @@ class BatchTwin:
     @property
     def started(self) -> BatchStarted:
         return self.record.started
+
+    @property
+    def expected(self) -> Expectations:
+        return Expectations(self.started, None, self.profile)
 
     @property
     def history(self) -> History:
@@ -133,6 +142,15 @@ class BatchTwin:
         has_passed = hours < now_h or (ending and hours == now_h)
         return hours if has_passed and self._has_forecast_at(self.next_slot) else None
 
+    def arrival(self, plato: float) -> Arrival:
+        """Return the batch hour at which gravity will come down to a level, or at which it did."""
+        series = self.series()
+        if self.estimate is None or series.plato is None:
+            raise InputError(f"tank {self.started.tank_id} has no forecast from gravity yet")
+        if series.plato <= plato:
+            return Arrival(*[series.fell_to_h(plato)] * 3)
+        return self.estimate.arrival(plato, series.hours - float(series.ages_h(PLATO)[0]), series.plato)
+
     def what_if(self, plan: Sequence[PlanPoint], models: Models) -> NeedsInference[Forecast]:
         """Make the latest forecast again, under other setpoints. This changes nothing."""
         tank_id = self.started.tank_id
@@ -144,7 +162,8 @@ class BatchTwin:
                 f"tank {tank_id} has no forecast from its latest gravity yet: "
                 "try again after the next forecast, which is due within half an hour"
             )
-        return Forecaster(self.record, self.lstm_state, self.header, models).what_if(slot, plan, self.alerts)
+        forecaster = self._forecaster(models, self.lstm_state)
+        return forecaster.what_if(slot, plan, self.alerts)
 
     # What sensors and people do to it.
 
@@ -233,12 +252,14 @@ class BatchTwin:
         first_slot = slot_of(min(changed_h, self.now_h))
         first_slot = max(min(stretch.measured[0], first_slot) if stretch else first_slot, self.history.first_slot)
         from_h = first_slot * SLOT_H if first_slot else -math.inf
+        self.profile = self.profile.renewed(self.started, models.memory)
+        forecaster = self._forecaster(models, lstm_state)
         record.mark_judged()
-        forecaster = Forecaster(record, lstm_state, self.header, models)
         judgement = Judgement(forecaster, limits_at, self.alerts.wound_back(from_h, LIVE_KINDS), from_h)
         yield from judgement.run(stretch)
 
         last = judgement.last
+        self.estimate = last.obs.estimate if last else None
         self.sensor_diagnosis = last.sensor_diagnosis if last else None
         if last is None or last.obs.hours < self.now_h:
             judgement.apply(judge_sensors(record.validator, self.sensor_diagnosis, self.now_h), self.now_h)
@@ -247,13 +268,22 @@ class BatchTwin:
         with_gravity = [obs for obs in judgement.observed if obs.gravity]
         return Judged(changed_h, forecasts, self._take_alerts(judgement), with_gravity, last)
 
+    def _forecaster(self, models: Models, lstm_state: LstmState) -> Forecaster:
+        """Return a forecaster, which starts from the latest estimate unless the record has changed under that."""
+        estimator, changed_h = Estimator(self.record, models, lstm_state), self.record.unjudged_from_h
+        if self.estimate and (changed_h is None or changed_h > self.estimate.hours):
+            estimator.made[slot_of(self.estimate.hours)] = self.estimate
+        return Forecaster(estimator, self.header, self.profile)
+
     def _is_outlook_due(self, obs: BatchObservation, publishes: bool) -> bool:
         """Return whether a forecast needs an outlook: that of each hand sample does, and a sensor's every six hours."""
         if obs.by_hand:
             return self.outlook_due or obs.gravity is not None
+        if obs.series.is_sampled[-1]:
+            return True
         # One that has been published for this very slot is being replaced.
         until_h = min(self.forecast_until_h, obs.hours - SLOT_H)
-        return publishes and obs.hours // OUTLOOK_EVERY_H > until_h // OUTLOOK_EVERY_H
+        return publishes and obs.hours // ESTIMATE_EVERY_H > until_h // ESTIMATE_EVERY_H
 
     def _take_forecast(self, forecast: Forecast | None, publishes: bool) -> list[Forecast]:
         """Make a forecast the batch's own, and return it to be published if it says anything new."""

@@ -8,19 +8,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fermtwin.twin.alerts.notices import Header
-from fermtwin.twin.alerts.observation import BatchObservation
+from fermtwin.twin.alerts.observation import MOVED_PLATO, BatchObservation, Foreseen
 from fermtwin.twin.alerts.rules.sensors import diagnose_sensors
 from fermtwin.twin.alerts.states import AlertStates
 from fermtwin.twin.alerts.verdicts import Finding
-from fermtwin.twin.batch.models import Models
+from fermtwin.twin.batch.estimating import Estimator, joined
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.forecast.features import Context
 from fermtwin.twin.forecast.model import InferenceRequest, InferenceResult
-from fermtwin.twin.forecast.network import FINISH_SCALE_H, STEPS
-from fermtwin.twin.forecast.streaming import LstmState, allow_for_hop_creep, blend_with_reference, forecast_fields
-from fermtwin.twin.outlook.paths import OUTLOOK_DAYS, Foretold, draw_futures
+from fermtwin.twin.forecast.network import STEPS
+from fermtwin.twin.forecast.streaming import allow_for_hop_creep, forecast_fields
 from fermtwin.twin.profiles.expectations import Expectations
-from fermtwin.twin.record.batch_record import BatchRecord
+from fermtwin.twin.profiles.profile import Profile
 from fermtwin.twin.schema.outputs import Forecast, PlanPoint
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import CHANNELS, SLOT_H, TEMP, closing_hour, slot_of
@@ -28,7 +26,7 @@ from fermtwin.twin.wine.channels import PROBES, Wine
 from fermtwin.twin.wine.vlstm import WINDOW
 
 WHAT_IF_RANGE_C = 6.5  # Yeast may stop further than this from its temperature, so a what-if there has no finish.
-WIDTH_IN_SPREADS = 3.29  # A 90 % interval is this many standard deviations wide.
+SETTLING_WITHIN_PLATO = 1.0  # A batch that is forecast to fall by less than this is settling where it is.
 
 _OF_THE_PRESENT = {"abv_percent", "attenuation_percent"}
 
@@ -46,7 +44,7 @@ class ClosedSlot:
 
     obs: BatchObservation
     request: InferenceRequest
-    result: InferenceResult
+    result: InferenceResult  # joined to the estimate
     sensor_diagnosis: Finding | None
     hopped_h: float | None  # of the dry hop that its forecast allows for
 
@@ -55,19 +53,20 @@ class ClosedSlot:
 class Forecaster:
     """Forecasts one batch at one slot after another, by what had been measured and added up to each."""
 
-    record: BatchRecord
-    lstm_state: LstmState
+    estimator: Estimator
     header: Header
-    models: Models
+    profile: Profile
+
+    def __post_init__(self) -> None:
+        self.record, self.models = self.estimator.record, self.estimator.models
 
     def observe(self, slot: int, alerts: AlertStates, limits_at: LimitsAt) -> NeedsInference[ClosedSlot]:
         """Forecast from a slot, which moves the LSTM's state there."""
         obs, diagnosis = self.observe_past(slot, alerts, limits_at, looks_ahead=True)
-        request = self._request(obs.series)
-        result = yield request
+        request = self.estimator.request(obs.series)
         hopped_h = self._hopped_h(obs.hours, alerts)
-        forecast = self._forecast(result, obs, hopped_h)
-        return ClosedSlot(replace(obs, make_forecast=lambda: forecast), request, result, diagnosis, hopped_h)
+        foreseen, result = self._foresee((yield request), obs, hopped_h)
+        return ClosedSlot(replace(obs, foresee=lambda: foreseen), request, result, diagnosis, hopped_h)
 
     def observe_past(
         self, slot: int, alerts: AlertStates, limits_at: LimitsAt, looks_ahead: bool
@@ -76,14 +75,14 @@ class Forecaster:
         record, hours = self.record, closing_hour(slot)
         merged, hopped_h = record.history.merged(slot + 1), self._hopped_h(hours, alerts)
 
-        def make_forecast() -> Forecast:
-            [result] = self.models.forecaster.run([self._request(obs.series)])
-            return self._forecast(result, obs, hopped_h)
+        def foresee() -> Foreseen:
+            [result] = self.models.forecaster.run([self.estimator.request(obs.series)])
+            return self._foresee(result, obs, hopped_h)[0]
 
         obs = BatchObservation(
-            record.series_of(merged.grid, hours),
-            make_forecast,
-            Expectations(record.started, limits_at(hours)),
+            record.series_of(merged, hours),
+            foresee,
+            Expectations(record.started, limits_at(hours), self.profile),
             record.course.balance_at(hours),
             record.lab.until(hours),
             alerts,
@@ -93,16 +92,19 @@ class Forecaster:
         return obs, diagnose_sensors(merged, obs)
 
     def to_publish(self, closed: ClosedSlot, with_outlook: bool) -> Forecast:
-        """Return a slot's forecast as people get it: with its paths, and widened for any later dry hop."""
+        """Return a slot's forecast as people get it: with any outlook, and widened for any later dry hop."""
         obs, hopped_h = closed.obs, self.record.course.balance_at().hopped_h
         is_hopped_since = hopped_h is not None and hopped_h > obs.hours
-        needs_paths = (with_outlook or obs.by_hand) and obs.series.plato is not None
-        if not (needs_paths or is_hopped_since):
-            return obs.forecast
-        result = self._with_paths(closed.result, obs.series, obs.alerts, plan=()) if needs_paths else closed.result
-        fields = self._fields(result, obs.series, with_outlook, hopped_h if is_hopped_since else closed.hopped_h)
-        # The alcohol is of the gravity now, which the rules have gone by.
-        return obs.forecast.model_copy(update={name: fields[name] for name in fields.keys() - _OF_THE_PRESENT})
+        changes: dict[str, Any] = {}
+        if with_outlook or is_hopped_since:
+            fields = self._fields(
+                closed.result, obs.series, with_outlook, hopped_h if is_hopped_since else closed.hopped_h
+            )
+            # The alcohol is of the gravity now, which the rules have gone by.
+            changes = {name: fields[name] for name in fields.keys() - _OF_THE_PRESENT}
+        if self._stops_short(obs.forecast, obs.series, obs.alerts):
+            changes["finish_hours"] = None
+        return obs.forecast.model_copy(update=changes) if changes else obs.forecast
 
     def what_if(self, slot: int, plan: Sequence[PlanPoint], alerts: AlertStates) -> NeedsInference[Forecast]:
         """Make a slot's forecast again, under other setpoints. This changes nothing."""
@@ -113,43 +115,48 @@ class Forecaster:
         points = sorted(plan, key=lambda point: point.hours)
         ahead_h = hours + SLOT_H * np.arange(1, STEPS + 1)
         plan_c = np.interp(ahead_h, [point.hours for point in points], [point.setpoint_c for point in points])
-        result = yield self._request(series).with_plan(plan_c)
-        result = self._with_paths(result, series, alerts, points)
+        request, now_c = self.estimator.request(series), series.latest(TEMP, math.inf) or 0
+        unplanned = yield request
+        standing = self.estimator.standing(series, unplanned)
+        assert standing is not None
+        # The estimate may be some hours old, and the plan cannot change those.
+        from_now = [PlanPoint(hours=hours, setpoint_c=now_c), PlanPoint(hours=ahead_h[0], setpoint_c=plan_c[0])]
+        from_now += [point for point in points if point.hours > ahead_h[0]]
+        result = joined(unplanned, self.estimator.under_plan(standing, from_now), hours)
+        if standing.foresight:  # The LSTM says what a plan does to a sensor's next 12 hours.
+            planned = yield request.with_plan(plan_c)
+            result = result._replace(plato=joined(unplanned, standing, hours).plato + (planned.plato - unplanned.plato))
         fields = self._fields(result, series, True, self._hopped_h(math.inf, alerts))
-        if np.abs(plan_c - (series.latest(TEMP, math.inf) or 0)).max() > WHAT_IF_RANGE_C:
+        if np.abs(plan_c - now_c).max() > WHAT_IF_RANGE_C:
             fields |= {"finish_hours": None, "final_plato": None, "outlook": None}
-        return Forecast(**self.header(hours, "what_if", repr(points)), **fields, model=model)
+        forecast = Forecast(**self.header(hours, "what_if", repr(points)), **fields, model=model)
+        if self._stops_short(forecast, series, alerts):
+            return forecast.model_copy(update={"finish_hours": None})
+        return forecast
 
-    def _request(self, series: CleanedSeries) -> InferenceRequest:
-        return self.lstm_state.request(series.grid, self._context(), self.models.forecaster.name)
-
-    def _with_paths(
-        self, result: InferenceResult, series: CleanedSeries, alerts: AlertStates, plan: Sequence[PlanPoint]
-    ) -> InferenceResult:
-        """Give the LSTM's result an outlook. A sensor's paths pass through its 12 hours. A hand log's replace them."""
-        record, memory = self.record, self.models.memory
-        foretold = None
-        if record.history.is_sensed("plato", slot_of(series.hours)):
-            low, median, high = result.plato[-1].tolist()
-            foretold = Foretold(STEPS * SLOT_H, median, (high - low) / WIDTH_IN_SPREADS)
-        futures = draw_futures(record, series, memory, foretold, plan)
-        result = result._replace(outlook=futures.plato_at(np.linspace(24, 24 * OUTLOOK_DAYS, OUTLOOK_DAYS)))
-        if foretold is None:
-            result = result._replace(plato=futures.plato_at(np.linspace(SLOT_H, STEPS * SLOT_H, STEPS)))
-        if foretold is None and not alerts.any_active("finished", "stuck"):  # Those say that it has already settled.
-            finish = np.log1p(futures.left_h / FINISH_SCALE_H)
-            result = result._replace(final_plato=futures.final_plato, finish=finish, pace=np.ones(STEPS))
-        if record.started.reference and not memory.knows_brand(record.started, record.time_at(series.hours)):
-            result = blend_with_reference(result, series, record.started.reference)
-        return result
-
-    def _forecast(self, result: InferenceResult, obs: BatchObservation, hopped_h: float | None) -> Forecast:
+    def _foresee(
+        self, result: InferenceResult, obs: BatchObservation, hopped_h: float | None
+    ) -> tuple[Foreseen, InferenceResult]:
+        """Join the LSTM's result for a slot to the estimate, and return the forecast with that joined result."""
         series, model = obs.series, self.models.forecaster.name
-        self.lstm_state.store(result, series.grid, self._context(), model)
+        estimate = self.estimator.standing(series, result)
+        self.estimator.store(result, series)
+        if estimate:
+            result = joined(result, estimate, obs.hours)
         fields = self._fields(result, series, False, hopped_h)
         if obs.expected.product in ("wine", None) and (wine := self._wine_window(series, slot_of(obs.hours))):
             fields["wine"] = self.models.wine.forecast(wine)
-        return Forecast(**self.header(obs.hours, "forecast"), **fields, model=model)
+        return Foreseen(Forecast(**self.header(obs.hours, "forecast"), **fields, model=model), estimate), result
+
+    def _stops_short(self, forecast: Forecast, series: CleanedSeries, alerts: AlertStates) -> bool:
+        """Return whether it is stuck, or forecast to settle well above where it should. That is no finish."""
+        if "stuck" in alerts.active:
+            return True
+        final = forecast.final_plato
+        if "finished" in alerts.active or final is None or series.plato is None or series.og_plato is None:
+            return False
+        highest_plato = Expectations(self.record.started, None, self.profile).highest_final_plato(series.og_plato)
+        return final.median > max(highest_plato + MOVED_PLATO, series.plato - SETTLING_WITHIN_PLATO)
 
     def _hopped_h(self, hours: float, alerts: AlertStates) -> float | None:
         """Return the hour of the latest dry hop, unless the batch has finished since and so will not creep."""
@@ -161,7 +168,8 @@ class Forecaster:
         """Return a forecast's fields, adjusted for what the network cannot know: a dry hop, or an addition."""
         if hopped_h is not None:
             result = allow_for_hop_creep(result, max(series.hours - hopped_h, 0))
-        fields = forecast_fields(result, series, with_outlook)
+        by_hand = not self.record.history.is_sensed("plato", slot_of(series.hours))
+        fields = forecast_fields(result, series, with_outlook, by_hand)
         if self.record.course.balance_at(series.hours).unmeasured:
             fields |= {"abv_percent": None, "attenuation_percent": None}
         return fields
@@ -174,8 +182,3 @@ class Forecaster:
         grid = series.grid[-WINDOW:]
         probes = history.latest(PROBES, len(grid), slot + 1)
         return Wine.of(grid, probes, series.og_plato) if np.isfinite(probes).any() else None
-
-    def _context(self) -> Context:
-        started, history = self.record.started, self.record.history
-        og_plato = started.og_plato or history.forgotten_first_plato
-        return Context(Expectations(started).family, og_plato, history.first_slot)

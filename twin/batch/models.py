@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fermtwin.twin.forecast.model import Model, shipped_model
-from fermtwin.twin.outlook.learning import CellarMemory
+from fermtwin.twin.profiles.memory import CellarMemory
 from fermtwin.twin.schema.events import ModelNames
 from fermtwin.twin.wine.model import WineModel, shipped_wine_model
 

@@ -5,7 +5,7 @@ nearby hours. And Student's t takes the place of its factor 3, which is too smal
 """
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from fermtwin.twin.chemistry.units import Array
 
@@ -35,7 +35,5 @@ def prediction_band(at_h: Array, hours: Array, residuals: Array, sources: np.nda
         middle = np.average(residuals, weights=weights)
         variance = np.average((residuals - middle) ** 2, weights=weights) * effective_n / (effective_n - 1)
         scatter = max(np.sqrt(variance * (1 + 1 / effective_n)), LEAST_SCATTER_PLATO)
-        band[:, column] = (
-            middle + np.array([-1, 0, 1]) * stats.t.ppf((1 + BAND_COVERAGE) / 2, effective_n - 1) * scatter
-        )
+        band[:, column] = middle + np.array([-1, 0, 1]) * stdtrit(effective_n - 1, (1 + BAND_COVERAGE) / 2) * scatter
     return band

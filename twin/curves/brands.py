@@ -3,11 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import numpy as np
-from scipy.stats import median_abs_deviation, t
+from scipy.special import stdtrit
 
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.curves.bands import prediction_band
@@ -27,6 +27,7 @@ SETTLING_H = 48
 SHORTEST_FERMENT_H = 72  # A shorter log may have ended in the lag phase, and not at the final gravity.
 FINAL_MARGIN_SIGMAS = 3  # The highest final gravity lies this many standard deviations above the median.
 FINAL_MARGIN_PLATO = (0.6, 1.5)  # That margin is held within these limits.
+SIGMAS_PER_MEDIAN_DEVIATION = 1.4826
 LONGEST_STAY_H = 10_000  # A longer log has a wrong date, or was never ended.
 _SPLIT_BATCH = re.compile(r"(.*\d)\.\d{1,2}(\(\d+\))?")  # 1904.2, as brewery software numbers the parts of batch 1904
 _BLEND = re.compile(r"\d\s*[+&]\s*\w*\d|\bblend|\bassemblage|\bverschnitt", re.IGNORECASE)
@@ -62,14 +63,20 @@ def fit_brand(logs: Sequence[BatchLog]) -> BrandFit:
     """Fit a curve and a band to one brand's batches, or raise `NoFit` if there are too few."""
     if len(logs) < FEWEST_BATCHES:
         raise NoFit(f"too few batches: {len(logs)}, and a band needs {FEWEST_BATCHES}")
-    batches = [thinned(log) for log in logs]
+    stated = [log.started.og_plato for log in logs if log.started.og_plato]
+    fit = fit_band([thinned(log) for log in logs], float(np.median(stated)) if stated else None)
+    kept_hours = _conditioning_hours(logs, fit.reference.high[-1])
+    return replace(fit, reference=fit.reference.model_copy(update={"kept_hours": kept_hours}))
+
+
+def fit_band(batches: Sequence[Array], og_plato: float | None) -> BrandFit:
+    """Fit a curve and a band to some batches, each of which is a row of hours and a row of gravities."""
     hours, plato = np.concatenate(batches, axis=1)
     sources = np.repeat(np.arange(len(batches)), [batch.shape[1] for batch in batches])
-    stated = [log.started.og_plato for log in logs if log.started.og_plato]
     at_h = (hours.max() * np.linspace(0, 1, BAND_POINTS) ** 1.5).round(2)  # closest where the curve bends
     selection: Selection | NoFit
     try:
-        selection = select_curve(hours, plato, float(np.median(stated)) if stated else None)
+        selection = select_curve(hours, plato, og_plato)
         band = selection.predict(at_h) + prediction_band(at_h, hours, plato - selection.predict(hours), sources)
     except NoFit as refusal:
         selection = refusal
@@ -80,8 +87,8 @@ def fit_brand(logs: Sequence[BatchLog]) -> BrandFit:
     band = band.clip(lightest_plato, heaviest_plato)
     low, median, high = band.clip(*RANGES["plato"]).round(2).tolist()
     lines = {"hours": at_h.tolist(), "low": low, "median": median, "high": high}
-    ends = {"highest_final_plato": _highest_final_plato(batches), "kept_hours": _conditioning_hours(logs, high[-1])}
-    return BrandFit(selection, Reference.model_validate({"batches": len(logs), **lines, **ends}), hours, plato)
+    reference = Reference(batches=len(batches), highest_final_plato=_highest_final_plato(batches), **lines)
+    return BrandFit(selection, reference, hours, plato)
 
 
 def _highest_final_plato(batches: Sequence[Array]) -> float | None:
@@ -94,7 +101,8 @@ def _highest_final_plato(batches: Sequence[Array]) -> float | None:
     ]
     if len(ends) < FEWEST_BATCHES:
         return None
-    margin_plato = np.clip(FINAL_MARGIN_SIGMAS * median_abs_deviation(ends, scale="normal"), *FINAL_MARGIN_PLATO)
+    sigma_plato = SIGMAS_PER_MEDIAN_DEVIATION * np.median(np.abs(ends - np.median(ends)))
+    margin_plato = np.clip(FINAL_MARGIN_SIGMAS * sigma_plato, *FINAL_MARGIN_PLATO)
     return round(float(np.median(ends) + margin_plato), 2)
 
 
@@ -114,7 +122,7 @@ def _conditioning_hours(logs: Sequence[BatchLog], highest_plato: float) -> Condi
     # This is a 90 % prediction interval, on square roots since a long stay is likelier than a short one.
     roots = np.sqrt(np.maximum(spans_h, 0))
     count = len(spans_h)
-    reach = t.ppf(0.95, count - 1) * roots.std(ddof=1) * np.sqrt(1 + 1 / count)
+    reach = stdtrit(count - 1, 0.95) * roots.std(ddof=1) * np.sqrt(1 + 1 / count)
     low, median, high = ((np.median(roots) + np.array([-reach, 0, reach])).clip(0, 100) ** 2).round(1).tolist()
     return ConditioningHours(low=low, median=median, high=high)
 
@@ -142,9 +150,12 @@ def _why_unusable(log: BatchLog, tanks: Counter[str]) -> str | None:
         return "blended, by its name"
     if len(plato) < 2:
         return "fewer than two gravities in its first three weeks"
-    lowest = np.minimum.accumulate(plato)
-    # A rise counts only if the next reading bears it out.
-    confirmed = np.minimum(plato[1:], np.append(plato[2:], np.inf))
-    if (confirmed - lowest[:-1]).max() > BLENDED_RISE_PLATO:
+    if has_risen(plato):
         return f"blended or topped up: gravity rises by more than {BLENDED_RISE_PLATO:g} °P"
     return None
+
+
+def has_risen(plato: Array) -> bool:
+    """Return whether gravities show that something was added. A rise counts only if the next one bears it out."""
+    confirmed = np.minimum(plato[1:], np.append(plato[2:], np.inf))
+    return bool((confirmed - np.minimum.accumulate(plato)[:-1]).max() > BLENDED_RISE_PLATO)

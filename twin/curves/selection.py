@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy.special import fdtrc, stdtrit
 
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.curves.logistic import FREE, LN_S_RANGE, ModelName, curve, fit_curves, rss, slopes
@@ -79,7 +79,7 @@ def select_curve(hours: Array, plato: Array, og_plato: float | None) -> Selectio
         extra_dof = _parameter_count(rich) - _parameter_count(simple)
         residual_dof = count - _parameter_count(rich)
         f_statistic = (rss_by_model[simple] - rss_by_model[rich]) / extra_dof / (rss_by_model[rich] / residual_dof)
-        return float(stats.f.sf(f_statistic, extra_dof, residual_dof))
+        return float(fdtrc(extra_dof, residual_dof, max(f_statistic, 0)))
 
     models: dict[ModelName, CurveFit] = {}
     simpler: ModelName | None = None
@@ -153,5 +153,5 @@ def _margins(name: ModelName, parameters: Array, hours: Array, plato: Array) -> 
     variances = np.maximum(influence**2 @ residuals**2, (influence**2).sum(axis=1) * np.mean(residuals**2))
     widened = variances * len(hours) / residual_dof * (1 + autocorrelation) / (1 - autocorrelation)
     margins = np.zeros(len(parameters))
-    margins[FREE[name]] = stats.t.ppf(0.975, residual_dof) * np.sqrt(widened)
+    margins[FREE[name]] = stdtrit(residual_dof, 0.975) * np.sqrt(widened)
     return margins

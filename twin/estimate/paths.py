@@ -19,6 +19,7 @@ OUTLOOK_DAYS = 42
 KNOT_DAYS = np.array([0, 0.125, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 6, 7, 9, 11, 14, 17, 21, 26, 33, OUTLOOK_DAYS])
 FINISH_WITHIN_PLATO = 0.3  # of its final gravity, a batch counts as finished
 SETTLED_PLATO_PER_DAY = 0.05  # Gravity has settled once it falls more slowly than this.
+FINISH_SCALE_H = 24.0  # The hours until a finish are kept as log(1 + hours / this).
 OFFSET_WANDERS_FOR_DAYS = 7.0
 
 FORESEEN_DAYS = 0.5  # A sensor's paths pass through the LSTM's gravity this far ahead,
@@ -45,14 +46,11 @@ class Paths(NamedTuple):
     plato: Array
     noise_plato: Array  # of a measurement
 
-    def only(self, chosen: np.ndarray | slice) -> "Paths":
-        return Paths(self.ahead_days, self.plato[:, chosen], self.noise_plato[:, chosen])
-
     def measured_plato(self) -> Array:
         return self.plato + self.noise_plato * draws().noise
 
-    def ends(self) -> tuple[Array, Array]:
-        """Return the gravity at which each path settles, and the hours until it comes near to that."""
+    def ends(self) -> Array:
+        """Return a row of the gravities at which the paths settle, and a row of when they come near to those."""
         days, plato, paths = self.ahead_days, self.plato, np.arange(PATHS)
         is_falling = -np.diff(plato, axis=0) > SETTLED_PLATO_PER_DAY * np.diff(days)[:, None]
         settled = np.where(is_falling.any(axis=0), len(is_falling) - is_falling[::-1].argmax(axis=0), 0)
@@ -61,7 +59,8 @@ class Paths(NamedTuple):
         after = (above <= 0).argmax(axis=0)
         before = np.maximum(after - 1, 0)
         share = above[before, paths] / np.maximum(above[before, paths] - above[after, paths], 1e-9)
-        return final_plato, 24 * (days[before] + share.clip(0, 1) * (days[after] - days[before]))
+        left_h = 24 * (days[before] + share.clip(0, 1) * (days[after] - days[before]))
+        return np.array([final_plato, np.log1p(left_h / FINISH_SCALE_H)])
 
 
 class Futures:
@@ -79,18 +78,20 @@ class Futures:
             bank.update(median, (high - low) / FORESEEN_WIDTH_IN_SPREADS, 0)
         self._states, self._wander = bank.draw_states(), bank.wander
         self._ahead_days = KNOT_DAYS[begins_days <= KNOT_DAYS]
-        self._chosen: np.ndarray | slice = slice(None)
-        self.unplanned = self._run(np.ones(len(KNOT_DAYS) - 1))  # at its latest temperature
-        if foresight:
-            self._chosen = choose(_agreement(self._ahead_days, self.unplanned.plato, foresight))
-            self.unplanned = self.unplanned.only(self._chosen)
+        self._foresight = foresight
 
-    def under(self, plan: Sequence[PlanPoint]) -> Paths:
-        """Return the same paths under a plan. They differ only in how fast thermal time passes."""
-        middles_h = 24 * (self._seen.now_days + (KNOT_DAYS[1:] + KNOT_DAYS[:-1]) / 2)
-        temps_c = np.array([self._seen.temp_c, *(setpoint_at(plan, hours) for hours in middles_h)])
-        paces = pace_at(temps_c, PLANNED_PACE_PER_C)
-        return self._run(paces[1:] / paces[0]).only(self._chosen)
+    def paths(self, plan: Sequence[PlanPoint]) -> Paths:
+        """Return the paths under a plan or, with none, at the latest temperature. Only their speed differs."""
+        paths = unplanned = self._run(np.ones(len(KNOT_DAYS) - 1))
+        if plan:
+            middles_h = 24 * (self._seen.now_days + (KNOT_DAYS[1:] + KNOT_DAYS[:-1]) / 2)
+            temps_c = np.array([self._seen.temp_c, *(setpoint_at(plan, hours) for hours in middles_h)])
+            paces = pace_at(temps_c, PLANNED_PACE_PER_C)
+            paths = self._run(paces[1:] / paces[0])
+        if self._foresight is None:
+            return paths
+        chosen = choose(_agreement(self._ahead_days, unplanned.plato, self._foresight))
+        return Paths(self._ahead_days, paths.plato[:, chosen], paths.noise_plato[:, chosen])
 
     def _run(self, speeds: Array) -> Paths:
         """Run the paths on, at so many times their present speed between each knot and the next."""

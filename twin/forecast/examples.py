@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation, median_filter
 
 from fermtwin.twin.chemistry.units import Array
+from fermtwin.twin.estimate.paths import FINISH_WITHIN_PLATO
 from fermtwin.twin.forecast.features import Context, make_inputs
 from fermtwin.twin.profiles.styles import Family, family_of
 from fermtwin.twin.schema.batch_log import BatchLog
 from fermtwin.twin.series.grid import CHANNELS, PH, PLATO, SETPOINT, SLOT_H, TEMP, Series, grid_of, slot_of
 from fermtwin.twin.series.outliers import clean, frozen
 
-FINISH_WITHIN_PLATO = 0.3  # of its final gravity, a batch counts as finished
 SLOTS_PER_DAY = round(24 / SLOT_H)
 MAX_EXAMPLE_SLOTS = 1_400
 
@@ -39,7 +39,7 @@ EXAMPLE_CRASH_BELOW_C = 10
 CRASH_DROP_C = 4
 
 # Augmentation imitates what real cellars lack. Each share is of the examples.
-CHANNEL_DROPOUT = {PH: 0.3, SETPOINT: 0.75, TEMP: 0.03}
+CHANNEL_DROPOUT = {PH: 0.3, SETPOINT: 0.75, TEMP: 0.05}
 NOISY_SHARE = 0.1
 MAX_NOISE = np.array([0.2, 1.0])  # the paper's ±0.2 °P and ±1 °C, at three sigma
 FAMILY_KNOWN_SHARE = 0.4

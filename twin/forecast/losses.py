@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
+from fermtwin.twin.estimate.paths import FINISH_SCALE_H
 from fermtwin.twin.forecast.examples import SLOTS_PER_DAY, Example
 from fermtwin.twin.forecast.features import FEATURE_COUNT
-from fermtwin.twin.forecast.network import FINISH_SCALE_H, OUTLOOK_DAYS, QUANTILES, STEPS, Network, Prediction
+from fermtwin.twin.forecast.network import OUTLOOK_DAYS, QUANTILES, STEPS, Network, Prediction
 from fermtwin.twin.series.grid import PH, PLATO, SETPOINT, SLOT_H
 
 # Each error is divided by its usual size, so near steps, whose errors are smaller, count as much as far ones.

@@ -46,7 +46,6 @@ class InferenceResult(NamedTuple):
     outlook: Array
     final_plato: Array
     finish: Array
-    pace: Array
 
 
 class Model:

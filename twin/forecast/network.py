@@ -11,13 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu, softplus
 
-from fermtwin.twin.forecast.features import ANCHORS, FEATURE_COUNT
-from fermtwin.twin.profiles.styles import FAMILIES
+from fermtwin.twin.forecast.features import ANCHORS, EMBEDDED_FAMILIES, FEATURE_COUNT
 
 STEPS = 24  # half hours ahead
 OUTLOOK_DAYS = 21
 QUANTILES = (0.05, 0.5, 0.95)
-FINISH_SCALE_H = 24.0
 
 HIDDEN = 128
 LAYERS = 2
@@ -44,7 +42,6 @@ class Prediction(NamedTuple):
     outlook: Tensor  # (n, OUTLOOK_DAYS, 3), gravity
     final_plato: Tensor  # (n, 3)
     finish: Tensor  # (n, 3), as log(1 + hours left / FINISH_SCALE_H), at the setpoint in force
-    pace: Tensor  # (n, STEPS): how much faster the plan ferments than the setpoint in force
 
 
 def _head(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -66,7 +63,7 @@ class Network(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.style = nn.Embedding(1 + len(FAMILIES), STYLE_SIZE)
+        self.style = nn.Embedding(1 + len(EMBEDDED_FAMILIES), STYLE_SIZE)
         nn.init.normal_(self.style.weight, std=0.3)
         self.encoder = nn.LSTM(FEATURE_COUNT + STYLE_SIZE, HIDDEN, LAYERS, batch_first=True)
         for layer in range(LAYERS):  # The forget and input gates start with memories of hours to days.
@@ -109,7 +106,6 @@ class Network(nn.Module):
         falls = 0.1 * plato[..., 0]
         median = level_plato - falls.cumsum(dim=1)
         widths = self.widening[0] * 0.15 * softplus(2 * plato[..., 1:] + ahead)
-        pace = torch.ones_like(falls)
         if plan_c is not None:
             pace = self._log_pace(summary, plan_c).exp()
             planned = level_plato - (falls + relu(falls) * (pace - 1)).cumsum(dim=1)
@@ -119,7 +115,7 @@ class Network(nn.Module):
             median = planned
         ph_widths = self.widening[1] * 0.04 * softplus(2 * ph[..., 1:] + ahead)
         ph_quantiles = _quantiles(level_ph - 0.01 * ph[..., 0].cumsum(dim=1), ph_widths)
-        return Prediction(_quantiles(median, widths), ph_quantiles, outlook, final, finish, pace)
+        return Prediction(_quantiles(median, widths), ph_quantiles, outlook, final, finish)
 
     def _levels(self, summary: Tensor, anchors: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """Return the gravity and the pH that forecasts start from: a mix of the anchors, and a small correction."""

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array, abv_percent
-from fermtwin.twin.forecast.examples import FINISH_WITHIN_PLATO
+from fermtwin.twin.estimate.paths import FINISH_SCALE_H, FINISH_WITHIN_PLATO, SETTLED_PLATO_PER_DAY
 from fermtwin.twin.forecast.features import Context, make_inputs
 from fermtwin.twin.forecast.model import STATE_SHAPE, InferenceRequest, InferenceResult
-from fermtwin.twin.forecast.network import FINISH_SCALE_H, STEPS
 from fermtwin.twin.formats.serialization import Vector
 from fermtwin.twin.schema.outputs import Interval, QuantileSeries
-from fermtwin.twin.schema.references import Reference
 from fermtwin.twin.series.cleaned import CleanedSeries
-from fermtwin.twin.series.grid import PH, PLATO, SLOT_H
+from fermtwin.twin.series.grid import PH, SLOT_H
 
 PH_VALID_H = 24.0  # pH is forecast only while it has been measured this recently
 NEARLY_DONE_H = 4.0  # with less left than this, the finish is looked for in the readings
@@ -23,7 +21,6 @@ HOP_CREEP_H = 336.0
 HOP_CREEP_PLATO = 1.5
 LIGHTEST_BELIEVED_OG_PLATO = 4.0  # a lower original gravity gives no believable attenuation or alcohol
 MIN_OUTLOOK_DAYS = 4
-SETTLED_PLATO_PER_DAY = 0.05  # Gravity has settled once it falls more slowly than this.
 RATE_STEPS = 4  # the published rate is that of the next two hours
 
 
@@ -57,7 +54,9 @@ def _checksum(grid: Array, context: Context, model: str) -> int:
     return zlib.crc32(np.where(np.isnan(grid), -999, grid).tobytes(), zlib.crc32(repr((context, model)).encode()))
 
 
-def forecast_fields(result: InferenceResult, series: CleanedSeries, with_outlook: bool) -> dict[str, Any]:
+def forecast_fields(
+    result: InferenceResult, series: CleanedSeries, with_outlook: bool, by_hand: bool
+) -> dict[str, Any]:
     """Return a `Forecast`'s own fields, rounded, and None where there is no basis for them."""
     ph = _quantile_series(result.ph, 3) if series.latest(PH, PH_VALID_H) is not None else None
     if series.plato is None:
@@ -75,8 +74,8 @@ def forecast_fields(result: InferenceResult, series: CleanedSeries, with_outlook
         "rate_plato_per_day": round(max(float(median[0] - median[RATE_STEPS]), 0) * 24 / (RATE_STEPS * SLOT_H), 1),
     }
     if series.og_plato is not None and series.og_plato >= LIGHTEST_BELIEVED_OG_PLATO:
-        # The gravity now is the forecast's first two steps, extended back by one.
-        plato = min(float(2 * median[0] - median[1]), series.og_plato)
+        # A sensor's gravity now is the forecast's first two steps, extended back by one.
+        plato = min(series.plato if by_hand else float(2 * median[0] - median[1]), series.og_plato)
         fields["attenuation_percent"] = round(100 * (1 - plato / series.og_plato), 1)
         fields["abv_percent"] = round(abv_percent(series.og_plato, plato), 1)
     return fields
@@ -101,16 +100,6 @@ def allow_for_hop_creep(result: InferenceResult, since_h: float) -> InferenceRes
     return result._replace(plato=plato, outlook=outlook, final_plato=final_plato, finish=finish)
 
 
-def blend_with_reference(result: InferenceResult, series: CleanedSeries, band: Reference) -> InferenceResult:
-    """Move the outlook halfway to the brand's usual curve, shifted to pass through this batch's gravity."""
-    if series.plato is None or series.hours >= band.hours[-1]:
-        return result
-    usual = np.interp(series.hours + 24 * np.arange(len(result.outlook) + 1), band.hours, band.median)
-    median = result.outlook[:, 1]
-    blend = np.minimum.accumulate((median + series.plato + usual[1:] - usual[0]) / 2)
-    return result._replace(outlook=result.outlook + (blend - median)[:, None])
-
-
 def _until_settled(outlook: Array, latest_finish_h: float) -> Array:
     is_falling = (-np.diff(outlook[:, 1:], axis=0) > SETTLED_PLATO_PER_DAY).any(axis=1)
     days = max(np.flatnonzero(is_falling).max(initial=0) + 2, np.ceil(latest_finish_h / 24), MIN_OUTLOOK_DAYS)
@@ -118,22 +107,12 @@ def _until_settled(outlook: Array, latest_finish_h: float) -> Array:
 
 
 def _finish_hours(result: InferenceResult, series: CleanedSeries) -> Array:
-    """Return the three quantiles of the batch hour at which gravity finishes.
-
-    The network says how long is left at the setpoint in force, and a plan's pace shortens or stretches that. Where
-    nothing is left, the readings say when the finish came.
-    """
-    unplanned_h = FINISH_SCALE_H * np.expm1(result.finish)
-    done_h = SLOT_H * np.concatenate([[0], np.cumsum(result.pace)])
-    left_h = np.interp(unplanned_h, done_h, SLOT_H * np.arange(STEPS + 1))
-    finish_hours = series.hours + left_h + np.maximum(unplanned_h - done_h[-1], 0) / result.pace[-1]
+    """Return the three quantiles of the batch hour at which gravity finishes, or at which the readings say it did."""
+    left_h = FINISH_SCALE_H * np.expm1(np.maximum(result.finish, 0))
+    finish_hours = series.hours + left_h
     line_plato = result.final_plato[::-1] + FINISH_WITHIN_PLATO
-    for quantile in np.flatnonzero((unplanned_h < NEARLY_DONE_H) & (line_plato >= (series.plato or 0))):
-        above = series.values(PLATO, len(series.grid) * SLOT_H)[::-1] > line_plato[quantile]
-        # The finish is the moment that best splits readings above the line from those below it, whatever their noise.
-        readings_since = np.argmin(np.concatenate([[0], np.cumsum(np.where(above, 1, -1))]))
-        ago_h = series.ages_h(PLATO)[readings_since - 1] if readings_since else 0
-        finish_hours[quantile] = series.hours - ago_h
+    for quantile in np.flatnonzero((left_h < NEARLY_DONE_H) & (line_plato >= (series.plato or 0))):
+        finish_hours[quantile] = series.fell_to_h(line_plato[quantile])
     return np.sort(finish_hours)
 
 

@@ -1,10 +1,12 @@
 """What is normal for a batch: its limits and its final gravity, from its recipe, else its brand, else its style."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from fermtwin.twin.profiles.profile import Profile
 from fermtwin.twin.profiles.styles import Family, family_of, product_of
 from fermtwin.twin.schema.events import BatchStarted
+from fermtwin.twin.schema.references import Reference
 
 RECIPE_MARGIN_PERCENT = 6.0  # A batch may end this many points short of its recipe's attenuation.
 BEER_LEFT_SHARE = 0.36  # A beer should end with no more than this share of its original gravity.
@@ -37,6 +39,7 @@ _LIMITS_PH: dict[Family | str | None, tuple[float, float]] = {
     "white-wine": (2.7, 4.0),
     "red-wine": (2.9, 4.2),
     "mead": (2.7, 5.5),
+    "seltzer": (2.6, 8.0),
     "wine": (2.7, 4.2),
     "wash": (3.2, 6.2),
     None: (3.5, 6.2),
@@ -59,6 +62,12 @@ class Expectations:
 
     started: BatchStarted
     step_limits_c: tuple[float, float] | None = None  # of the step that its recipe has reached
+    profile: Profile = field(default_factory=Profile)
+
+    @property
+    def band(self) -> Reference | None:
+        """The reference band that it was given, or else the one that the cellar has learnt for its brand."""
+        return self.started.reference or self.profile.band
 
     @cached_property
     def family(self) -> Family | None:
@@ -66,7 +75,7 @@ class Expectations:
 
     @property
     def product(self) -> str | None:
-        if self.started.product or self.family is None:
+        if self.family is None:
             return self.started.product
         return product_of(self.family)
 
@@ -104,7 +113,7 @@ class Expectations:
 
     def highest_final_plato(self, og_plato: float) -> float:
         """Return the top of the batch's expected range. A batch that settles above it has stopped short."""
-        recipe, reference = self.started.recipe, self.started.reference
+        recipe, reference = self.started.recipe, self.band
         if recipe and recipe.attenuation_percent:
             return og_plato * (1 - (recipe.attenuation_percent - RECIPE_MARGIN_PERCENT) / 100)
         if reference and reference.highest_final_plato is not None:

@@ -13,7 +13,6 @@ from typing import Self
 
 from fermtwin.twin.chemistry.lab_results import LabResults
 from fermtwin.twin.chemistry.mass_balance import MassBalance
-from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.record.checks import check_no_transfer_since, check_same_kind, check_within_life, checked_transfer
 from fermtwin.twin.record.course import Course, Parent, Stay, empties_tank, gives_portion
@@ -37,6 +36,7 @@ from fermtwin.twin.schema.events import (
 )
 from fermtwin.twin.schema.outputs import output_id
 from fermtwin.twin.series.cleaned import LEVEL_WINDOW_H, CleanedSeries
+from fermtwin.twin.series.fusion import Merged
 from fermtwin.twin.series.grid import SLOT_H, closing_hour, slot_of
 from fermtwin.twin.series.history import BY_HAND, UNNAMED, History, Row
 from fermtwin.twin.series.validation import ReadingValidator
@@ -157,12 +157,14 @@ class BatchRecord:
     def series(self, slot: int | None = None) -> CleanedSeries:
         """Return the measurements up to the close of a slot, or else all of them."""
         slot = max(slot_of(self.history.last_h() or 0) if slot is None else slot, self.history.first_slot)
-        return self.series_of(self.history.merged(slot + 1).grid, closing_hour(slot))
+        return self.series_of(self.history.merged(slot + 1), closing_hour(slot))
 
-    def series_of(self, grid: Array, hours: float) -> CleanedSeries:
+    def series_of(self, merged: Merged, hours: float) -> CleanedSeries:
         history, enriched = self.history, self.course.balance_at(hours).enriched
         first_plato, first_h = history.forgotten_first_plato, history.forgotten_first_h
-        return CleanedSeries(grid, hours, self.started.og_plato, first_plato, enriched, first_h)
+        return CleanedSeries(
+            merged.grid, hours, self.started.og_plato, first_plato, enriched, first_h, merged.instruments
+        )
 
     def stated_og_plato(self, hours: float) -> float | None:
         """Return the stated original gravity, with what had been added. A sensor's is too rough for lab work."""

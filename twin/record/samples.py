@@ -12,7 +12,7 @@ from fermtwin.twin.chemistry.lab_calculations import (
 from fermtwin.twin.chemistry.units import plato_from_sugar
 from fermtwin.twin.schema.events import Sample
 from fermtwin.twin.series.grid import SLOT_H, slot_of
-from fermtwin.twin.series.history import BY_HAND, ROUGH_SAMPLES, SAMPLES, History
+from fermtwin.twin.series.history import BY_HAND, ROUGH_SAMPLES, SAMPLES, SUGARS, History
 
 if TYPE_CHECKING:
     from fermtwin.twin.record.batch_record import BatchRecord
@@ -48,7 +48,7 @@ def add_samples(record: "BatchRecord", from_h: float) -> None:
         if values:
             record.history.add(SAMPLES, hours, values)
         if rough is not None:
-            record.history.add(ROUGH_SAMPLES, hours, {"plato": rough})
+            record.history.add(SUGARS if sample.plato is None else ROUGH_SAMPLES, hours, {"plato": rough})
 
 
 def sample_values(record: "BatchRecord", sample: Sample) -> tuple[dict[str, float], float | None, str | None]:
@@ -88,7 +88,7 @@ def _rough_plato(sample: Sample, hours: float, og_plato: float | None, history: 
     had_gravity = any(
         next(tracks["plato"].points())[0] <= hours
         for instrument, tracks in history.tracks.items()
-        if instrument != ROUGH_SAMPLES and "plato" in tracks
+        if instrument not in (ROUGH_SAMPLES, SUGARS) and "plato" in tracks
     )
     if alcohol_is_known and sample.sugar_g_l is not None and not had_gravity:
         return round(plato_from_sugar(sample.sugar_g_l, og_plato), 2)

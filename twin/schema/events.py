@@ -9,6 +9,7 @@ from pydantic import Discriminator, Field, JsonValue, Tag, TypeAdapter, Validati
 from fermtwin.twin.chemistry.units import Units, plato_from_hydrometer
 from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.schema.base import Message, Name, Text, Time
+from fermtwin.twin.schema.lessons import Lesson
 from fermtwin.twin.schema.outputs import AlertKind, PlanPoint
 from fermtwin.twin.schema.ranges import LAB_RANGES, RANGES, Celsius, OgPlato, Ph, Plato, SugarGL, within
 from fermtwin.twin.schema.recipe import Recipe
@@ -386,18 +387,6 @@ class SettingsChanged(Event):
     models: ModelNames | None = None
 
 
-class FittedCurve(Message):
-    """The curve that an ended batch followed, in days at 20 °C."""
-
-    kind: Name
-    og_plato: OgPlato
-    half_days: float = Field(gt=0, le=1_000, description="Until half of its fall")
-    steepness: float = Field(gt=0, le=100)
-    tail: float = Field(gt=0, le=100)
-    attenuation: float = Field(ge=0, le=2, description="Apparent, as a share")
-    lag_share: float = Field(ge=0, lt=1, description="Of `half_days`")
-
-
 class BatchLearnt(Event):
     """What the cellar has learnt from a batch that ended at `time`. It goes to every partition, as a tick does."""
 
@@ -407,7 +396,7 @@ class BatchLearnt(Event):
     brand: Name | None = None
     style: Name | None = None
     yeast_strain: Name | None = None
-    curve: FittedCurve | None = Field(default=None, description="With none, the batch teaches nothing")
+    lesson: Lesson | None = Field(default=None, description="With none, the batch teaches nothing")
 
 
 def _type_of(value: Any) -> str:

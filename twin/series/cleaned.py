@@ -10,6 +10,7 @@ import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.series.grid import PLATO, SLOT_H, closing_hour, slot_of
+from fermtwin.twin.series.instruments import Instrument
 
 LATEST_WINDOW_H = 2  # short enough to follow a fast ferment
 LEVEL_WINDOW_H = 6  # long enough to outvote a float's bubbles and a sensor's settling
@@ -29,6 +30,7 @@ class CleanedSeries:
     forgotten_first_plato: float | None  # in a batch so long that its start has left the grid
     enriched: Callable[[float], float] = float  # the original gravity, with what has been added since
     forgotten_first_h: float | None = None
+    instruments: tuple[Instrument, ...] = ()  # of gravity
 
     def values(self, channel: int, within_h: float, ago_h: float = 0) -> Array:
         """Return what was measured during the `within_h` hours that ended `ago_h` ago."""
@@ -65,6 +67,28 @@ class CleanedSeries:
         """Return the first value since a batch hour or, with none, the latest."""
         values = self.values(channel, self._ago_h(hours))
         return float(values[0]) if len(values) else self.latest(channel, math.inf)
+
+    def fell_to_h(self, plato: float) -> float:
+        """Return the hour that best splits the gravities above a level from the others, whatever their noise."""
+        above = self.values(PLATO, len(self.grid) * SLOT_H)[::-1] > plato
+        count_since = np.argmin(np.concatenate([[0], np.cumsum(np.where(above, 1, -1))]))
+        return self.hours - (float(self.ages_h(PLATO)[count_since - 1]) if count_since else 0)
+
+    def gravity_noise_plato(self) -> Array:
+        """Return the noise of each slot's gravity: that of the quietest instrument that read it."""
+        noise_plato = np.full(len(self.grid), np.inf)
+        for one in self.instruments:
+            noise_plato = np.minimum(noise_plato, np.where(np.isfinite(one.values), one.noise, np.inf))
+        return noise_plato
+
+    @property
+    def is_sampled(self) -> np.ndarray:
+        """Whether a person measured gravity in each slot."""
+        sampled = np.zeros(len(self.grid), bool)
+        for one in self.instruments:
+            if one.kind != "sensor":
+                sampled |= np.isfinite(one.values)
+        return sampled
 
     def _ago_h(self, hours: float) -> float:
         return max(self.hours - closing_hour(slot_of(hours)), 0)

@@ -1,26 +1,34 @@
-"""Merges a tank's instruments into one grid: it cleans each sensor, lines them up, and corrects them by samples."""
+"""Merges a tank's instruments into one grid: it cleans each, removes its bias, and weighs it by its noise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import median
 
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
-from fermtwin.twin.series.grid import PH, PLATO, SETPOINT, SLOT_H, TEMP
+from fermtwin.twin.series.grid import PLATO, SETPOINT, SLOT_H, TEMP
+from fermtwin.twin.series.instruments import (
+    MAX_OFFSET,
+    NEAR_SLOTS,
+    Instrument,
+    Kind,
+    comparisons,
+    roughness,
+    with_biases,
+)
 from fermtwin.twin.series.outliers import LONGEST_ABSENCE_H, WIDEST_WATER_PLATO, Mask, clean, frozen, in_water
 
 OVERLAP_SLOTS = 24  # over which two sensors' difference is averaged
-MAX_OFFSET = {PLATO: 4.0, PH: 1.0}  # more than this is a typing error or a broken sensor, not an offset
 MAX_APART = {TEMP: 3.0, PLATO: 4.0}  # two sound sensors in one tank differ by less
 COMPARED_SLOTS = round(30 / SLOT_H)  # so that a sensor which is a day late is still compared with the others
 CONFLICT_WINDOW = 5  # the latest slots that both sensors measured
 CONFLICT_SLOTS = 2  # of those, so that one stray value raises no conflict
-NEAR_SLOTS = 2  # either side of a sample, in which a sensor is compared with it
 IN_WATER_WINDOW = 10  # a float's latest slots
 IN_WATER_SLOTS = 8  # of those, so that a rinse raises no alert
 STEADY_PROBE_SLOTS = 2  # measured in the two hours up to a sample, for a probe to count as reporting
-OUTRANKS_SLOTS = round(24 / SLOT_H)  # for which a better sample displaces a refractometer's
+QUIETER_BY = 3.0  # A later sensor leads once it is this many times quieter than an earlier one,
+SHOWS_NOISE_SLOTS = 24  # over at least this many slots.
+LEAST_NOISE_PLATO = 0.03  # All sensors that are quieter than this are alike.
 
 
 @dataclass(frozen=True)
@@ -31,36 +39,81 @@ class Merged:
     frozen: bool  # a gravity sensor's latest value is frozen
     disagreement_plato: float | None  # the latest sample less the sensor, where that is too much for an offset
     conflict: tuple[int, float, float] | None  # a channel, and two sensors' latest values, too far apart for one tank
-    in_water: bool = False  # a float seems to lie in water or sanitiser
+    in_water: bool  # a float seems to lie in water or sanitiser
+    instruments: tuple[Instrument, ...]  # of gravity. The sensors count as one, which has the name of their leader
 
 
-def merge(sensors: Sequence[Array], samples: Array, rough_samples: Array, disagreement_plato: float | None) -> Merged:
-    """Merge the grids of a tank's instruments. The first sensor leads, and each later one fills the gaps.
+def merge(sensors: Mapping[str, Array], by_hand: Mapping[Kind, Array], disagreement_plato: float | None) -> Merged:
+    """Merge the grids of a tank's instruments. The sensors are in the order in which they began.
 
-    `rough_samples` are a refractometer's. `disagreement_plato` is that of a sample from before these grids begin.
+    `disagreement_plato` is that of a sample from before these grids begin.
     """
-    grid = np.full_like(samples, np.nan)
     any_frozen = any_in_water = False
-    conflict = None
-    for position, sensor in enumerate(sensors):
+    cleaned = {}
+    for name, sensor in sensors.items():
         frozen_slots, water_slots = frozen(sensor), in_water(sensor)
         has_gravity = np.isfinite(sensor[:, PLATO])
         any_frozen |= bool(frozen_slots[has_gravity][-1:].any())
         any_in_water |= bool(water_slots[has_gravity][-IN_WATER_WINDOW:].sum() >= IN_WATER_SLOTS)
-        cleaned = clean(sensor, frozen_slots, water_slots | _on_the_way_to_water(sensor, water_slots))
-        if position == 0:
-            grid = cleaned
-        else:
-            conflict = conflict or _conflict(grid, cleaned)
-            _fill_gaps(grid, cleaned)
+        cleaned[name] = clean(sensor, frozen_slots, water_slots | _on_the_way_to_water(sensor, water_slots))
 
+    leader = _leader(cleaned)
+    grid, conflict = cleaned.pop(leader, np.full_like(by_hand["sample"], np.nan)), None
+    for other in cleaned.values():
+        conflict = conflict or _conflict(grid, other)
+        _fill_gaps(grid, other)
+
+    of_gravity: tuple[Instrument, ...] = ()
     for channel, limit in MAX_OFFSET.items():
-        sampled = _best_samples(samples[:, channel], rough_samples[:, channel])
-        latest_offset = _correct_by_samples(grid[:, channel], sampled, limit)
-        if channel == PLATO and latest_offset is not None:
-            disagreement_plato = latest_offset if abs(latest_offset) > limit else None
-    _fill_sampled_temperatures(grid, samples, sensors)
-    return Merged(grid, any_frozen, disagreement_plato, conflict, any_in_water)
+        instruments = [Instrument(leader, "sensor", channel, grid[:, channel].copy())]
+        instruments += [Instrument(kind, kind, channel, values[:, channel]) for kind, values in by_hand.items()]
+        instruments = [one for one in instruments if np.isfinite(one.values).any()]
+        compared = comparisons(instruments)
+        if compared:
+            instruments = with_biases(instruments, compared)
+        if instruments:
+            grid[:, channel] = _combined(instruments)
+        if channel == PLATO:
+            of_gravity = tuple(instruments)
+            if with_sensor := [one for one in compared if instruments[one.first].kind == "sensor"]:
+                latest_plato = -with_sensor[-1].difference
+                disagreement_plato = latest_plato if abs(latest_plato) > limit else None
+    _fill_sampled_temperatures(grid, by_hand["sample"], list(sensors.values()))
+    return Merged(grid, any_frozen, disagreement_plato, conflict, any_in_water, of_gravity)
+
+
+def _leader(sensors: Mapping[str, Array]) -> str:
+    """Return the sensor whose values stand wherever it has any: the first, unless a later one is far quieter."""
+    leader = next(iter(sensors), "")
+    if len(sensors) > 1:
+        noise_plato = {
+            name: max(roughness(grid[:, PLATO]) or 0, LEAST_NOISE_PLATO)
+            for name, grid in sensors.items()
+            if np.isfinite(grid[:, PLATO]).sum() >= SHOWS_NOISE_SLOTS
+        }
+        for name, noise in noise_plato.items():
+            if noise * QUIETER_BY < noise_plato.get(leader, 0):
+                leader = name
+    return leader
+
+
+def _combined(instruments: list[Instrument]) -> Array:
+    """Return each slot's value from all the instruments, less their biases.
+
+    An instrument's latest bias is taken from its whole past, so that a correction does not look like an addition.
+    """
+    first = instruments[0]
+    if len(instruments) == 1:
+        return first.values
+    sensed = first.values - first.bias if first.kind == "sensor" else np.full(len(first.values), np.nan)
+    sampled = [one for one in instruments if one.kind != "sensor"]
+    values = np.array([one.values - one.bias for one in sampled])
+    weights = np.isfinite(values) / np.array([[one.noise**2] for one in sampled])
+    # A sample that a sensor was near has already had its say, through that sensor's bias.
+    is_near_sensor = np.convolve(np.isfinite(sensed), np.ones(2 * NEAR_SLOTS + 1))[NEAR_SLOTS:-NEAR_SLOTS] > 0
+    alone = weights.any(axis=0) & ~is_near_sensor
+    sensed[alone] = np.nansum(values * weights, axis=0)[alone] / weights.sum(axis=0)[alone]
+    return sensed.round(6)
 
 
 def _on_the_way_to_water(sensor: Array, water_slots: Mask) -> Mask:
@@ -80,28 +133,7 @@ def _on_the_way_to_water(sensor: Array, water_slots: Mask) -> Mask:
     return lifted
 
 
-def _correct_by_samples(sensed: Array, sampled: Array, limit: float) -> float | None:
-    """Shift `sensed`, in place, to meet the latest believable sample, and put in the samples that no sensor was near.
-
-    Return the latest sample's offset from the sensors, believable or not, or None if none could be compared.
-    """
-    slots = np.flatnonzero(np.isfinite(sampled))
-    if not len(slots):
-        return None
-    nearby = np.clip(slots[:, None] + np.arange(-NEAR_SLOTS, NEAR_SLOTS + 1), 0, len(sensed) - 1)
-    is_matched = np.isfinite(sensed[nearby]).any(axis=1)
-    offsets = []  # the latest first, as far back as one that can be believed
-    for slot in slots[is_matched][::-1].tolist():
-        near = sensed[max(slot - NEAR_SLOTS, 0) : slot + NEAR_SLOTS + 1]
-        offsets.append(float(sampled[slot]) - median(near[np.isfinite(near)].tolist()))
-        if abs(offsets[-1]) <= limit:
-            sensed += offsets[-1]  # The whole past shifts, so that a correction does not look like an addition.
-            break
-    sensed[slots[~is_matched]] = sampled[slots[~is_matched]]
-    return offsets[0] if offsets else None
-
-
-def _fill_sampled_temperatures(grid: Array, samples: Array, sensors: Sequence[Array]) -> None:
+def _fill_sampled_temperatures(grid: Array, samples: Array, sensors: list[Array]) -> None:
     """Let a sample's temperature stand in where no probe is reporting steadily.
 
     It corrects no probe, since the jar may have warmed.
@@ -137,12 +169,3 @@ def _fill_gaps(grid: Array, other: Array) -> None:
         earlier = np.maximum(count - OVERLAP_SLOTS, 0)
         offset = (totals[count] - totals[earlier]) / np.maximum(count - earlier, 1)
         grid[:, channel] = np.where(np.isfinite(lead), lead, values + offset)
-
-
-def _best_samples(samples: Array, rough: Array) -> Array:
-    """Return the samples, with a refractometer's wherever the day before holds no better one."""
-    best = samples.copy()
-    for slot in np.flatnonzero(np.isfinite(rough)):
-        if not np.isfinite(samples[max(slot - OUTRANKS_SLOTS, 0) : slot + 1]).any():
-            best[slot] = rough[slot]
-    return best

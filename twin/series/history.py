@@ -11,8 +11,9 @@ import numpy as np
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.series.cleaned import CleanedSeries
-from fermtwin.twin.series.fusion import MAX_OFFSET, OVERLAP_SLOTS, Merged, merge
+from fermtwin.twin.series.fusion import OVERLAP_SLOTS, Merged, merge
 from fermtwin.twin.series.grid import CHANNELS, closing_hour, slot_of
+from fermtwin.twin.series.instruments import MAX_OFFSET, Kind
 from fermtwin.twin.series.track import MAX_PER_SLOT, SLOWEST_SENSOR_H, Track
 
 KEPT_SLOTS = 2_000
@@ -23,7 +24,8 @@ MAX_SENSORS_IN_ALL = 32
 SAMPLES = "\tsamples"
 ROUGH_SAMPLES = "\trefractometer"
 UNNAMED = "\tsensor"
-BY_HAND = (SAMPLES, ROUGH_SAMPLES)
+SUGARS = "\tsugar analyses"
+BY_HAND: dict[str, Kind] = {SAMPLES: "sample", ROUGH_SAMPLES: "refractometer", SUGARS: "sugar"}
 
 
 class Row(NamedTuple):
@@ -163,9 +165,13 @@ class History:
 
     def merged(self, end_slot: int) -> Merged:
         """Clean the instruments' tracks, and merge them into one grid that stops before `end_slot`."""
-        sensors = [self._grid(sensor, CHANNELS, end_slot) for sensor in self.sensors()]
-        samples, rough_samples = (self._grid(name, CHANNELS, end_slot) for name in BY_HAND)
-        return merge(sensors, samples, rough_samples, self.disagreement_plato)
+        sensors = {sensor.strip(): self._grid(sensor, CHANNELS, end_slot) for sensor in self.sensors()}
+        by_hand = {
+            kind: self._grid(name, CHANNELS, end_slot)
+            for name, kind in BY_HAND.items()
+            if name in self.tracks or name == SAMPLES
+        }
+        return merge(sensors, by_hand, self.disagreement_plato)
 
     def latest(self, names: Sequence[str], slots: int, end_slot: int) -> Array:
         """Return the last slots of some fields, uncleaned, each from the first instrument that measured it."""

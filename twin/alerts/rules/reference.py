@@ -16,7 +16,7 @@ FORECAST_H = 12.0  # The forecast is compared with the band this far ahead.
 
 
 def judge_reference(obs: BatchObservation) -> Iterator[Verdict]:
-    band, hours = obs.expected.started.reference, obs.hours
+    band, hours = obs.expected.band, obs.hours
     if band is None or obs.gravity is None or obs.alerts.readings_invalid:
         return
     if hours > band.hours[-1] or obs.mass_balance.pitched_share < 1:

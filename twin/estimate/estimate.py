@@ -1,0 +1,119 @@
+"""`Estimate`, what the twin makes of a batch at one moment. Forecasts, alerts and the controller all read it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fermtwin.twin.chemistry.units import Array
+from fermtwin.twin.estimate.draws import PATHS
+from fermtwin.twin.estimate.gravities import Gravities
+from fermtwin.twin.estimate.paths import Foresight, Futures
+from fermtwin.twin.estimate.prior import draw_prior
+from fermtwin.twin.formats.serialization import Vector
+from fermtwin.twin.profiles.expectations import Expectations
+from fermtwin.twin.profiles.memory import CellarMemory
+from fermtwin.twin.profiles.scores import Widening, widening_of
+from fermtwin.twin.profiles.stays import usual_stay_h
+from fermtwin.twin.record.batch_record import BatchRecord
+from fermtwin.twin.schema.outputs import Interval, PlanPoint
+from fermtwin.twin.series.cleaned import CleanedSeries
+
+_RANKS = (round(0.05 * PATHS), PATHS // 2 - 1, PATHS // 2, round(0.95 * PATHS) - 1)
+
+
+class Arrival(NamedTuple):
+    """Percentiles of the batch hour at which a gravity is reached. One that is over six weeks away is None."""
+
+    low: float | None
+    median: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Where a batch's paths go from `hours` on. Each list or row of three holds the 5th, 50th and 95th percentiles."""
+
+    hours: float
+    lessons: int  # the checksum of what the cellar had learnt by then
+    at_h: Vector  # batch hours
+    plato: Vector  # the true gravity at each of those, in rows of three
+    measured_plato: Vector  # what a measurement would show
+    final_plato: list[float]
+    finish: list[float]  # how long until gravity is within 0.3 °P of that, on the scale of `FINISH_SCALE_H`
+    stay_hours: Interval | None  # when the cellar's habits would have it leave its tank
+    widening: Widening  # of its intervals, by the cellar's own errors
+    foresight: Foresight | None  # None for a batch that is sampled by hand
+
+    @classmethod
+    def of(
+        cls,
+        record: BatchRecord,
+        series: CleanedSeries,
+        memory: CellarMemory,
+        foresight: Foresight | None,
+        plan: Sequence[PlanPoint] = (),
+    ) -> Self:
+        """Estimate a batch from a series that has a gravity, and from the batches that had ended by then."""
+        time, seen = record.time_at(series.hours), Gravities.of(record, series)
+        relatives = memory.relatives(record.started, time)
+        curves = draw_prior(Expectations(record.started), seen, relatives)
+        paths = Futures(curves, seen, foresight).paths(plan)
+        widening = widening_of(memory.known_at(time), seen.by_hand)
+        ends = _percentiles(paths.ends())
+        measured = _percentiles(paths.measured_plato())
+        measured[:, 1] = np.minimum.accumulate(measured[:, 1])
+        return cls(
+            hours=series.hours,
+            lessons=memory.checksum_at(time),
+            at_h=series.hours + 24 * paths.ahead_days,
+            plato=widened(_percentiles(paths.plato), widening.outlook).round(3).ravel(),
+            measured_plato=widened(np.sort(measured), widening.outlook).round(3).ravel(),
+            final_plato=ends[0].round(3).tolist(),
+            finish=ends[1].round(4).tolist(),
+            stay_hours=usual_stay_h(relatives, record.started.time, series.hours),
+            widening=widening,
+            foresight=foresight,
+        )
+
+    def plato_at(self, hours: Array) -> Array:
+        """Return the percentiles of the true gravity at some batch hours, as rows."""
+        return self._interpolated(self.plato, hours)
+
+    def measured_at(self, hours: Array) -> Array:
+        """Return the percentiles of what a measurement would show at some batch hours, as rows."""
+        return self._interpolated(self.measured_plato, hours)
+
+    def arrival(self, plato: float, now_h: float, now_plato: float) -> Arrival:
+        """Return when gravity will come down to a level, from where it stands now.
+
+        No path rises, so each percentile of that time is where the same percentile of gravity crosses the level.
+        """
+        later = self.at_h > now_h
+        at_h = np.append(now_h, self.at_h[later])
+        hours: list[float | None] = []
+        for line in self.plato.reshape(-1, 3)[later].T:
+            falling = np.minimum.accumulate(np.append(now_plato, line))
+            if falling[-1] > plato:
+                hours.append(None)
+                continue
+            after = int(np.argmax(falling <= plato))
+            span = [after, max(after - 1, 0)]
+            hours.append(round(float(np.interp(plato, falling[span], at_h[span])), 1))
+        return Arrival(*hours)
+
+    def _interpolated(self, rows: Array, hours: Array) -> Array:
+        return np.column_stack([np.interp(hours, self.at_h, line) for line in rows.reshape(-1, 3).T])
+
+
+def widened(quantiles: Array, factor: float) -> Array:
+    """Return rows of three percentiles, with the outer two `factor` times as far from the median."""
+    median = quantiles[..., 1:2]
+    return median + factor * (quantiles - median)
+
+
+def _percentiles(values: Array) -> Array:
+    """Return the 5th, 50th and 95th percentiles along the last axis, which holds the paths."""
+    low, below, above, high = np.moveaxis(np.sort(values)[..., _RANKS].astype(float), -1, 0)
+    return np.stack([low, (below + above) / 2, high], axis=-1)

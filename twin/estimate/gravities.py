@@ -1,0 +1,100 @@
+"""A batch's gravities as the estimate weighs them: thinned, in thermal time, and each with its instrument's noise."""
+
+from dataclasses import dataclass
+from statistics import median
+from typing import Self
+
+import numpy as np
+
+from fermtwin.twin.chemistry.units import Array
+from fermtwin.twin.estimate.curve import pace_at
+from fermtwin.twin.profiles.expectations import Expectations
+from fermtwin.twin.record.batch_record import BatchRecord
+from fermtwin.twin.series.cleaned import CleanedSeries
+from fermtwin.twin.series.grid import PLATO, SLOT_H, TEMP, slot_of
+
+TIMED_WITHIN_DAYS = 0.025  # A time of day is right to about half an hour.
+# A date alone leaves the pitch's hour unknown within the working day. Samples are taken on a daily round.
+PITCH_DATED_WITHIN_DAYS, SAMPLE_DATED_WITHIN_DAYS = 0.2, 0.06
+SHORTEST_BLOCK_H = 6.0  # A sensor's gravities are taken as medians over at least this long.
+MOST_GRAVITIES = 20  # Blocks grow longer with their age, so that there are about this many.
+LATEST_TEMP_SLOTS = 4
+
+_USUAL_C = {"lager": 11.0, "white-wine": 15.0, "red-wine": 27.0, "wash": 30.0}
+
+
+@dataclass(frozen=True)
+class Gravities:
+    """A batch's gravities so far, as if every addition had been in its wort from the start."""
+
+    days: Array  # from the pitch
+    thermal_days: Array
+    plato: Array
+    noise_plato: Array
+    by_hand: bool
+    has_only_dates: bool
+    og_plato: float  # as stated, or else as first seen
+    is_og_stated: bool
+    now_days: float
+    now_thermal_days: float
+    temp_c: float  # the latest, or else the usual one
+
+    @classmethod
+    def of(cls, record: BatchRecord, series: CleanedSeries) -> Self:
+        """Gather them from a series that has a gravity."""
+        assert series.og_plato is not None
+        hours = series.hours - SLOT_H * np.arange(len(series.grid))[::-1]
+        temp_c = _temperatures(hours, series.grid[:, TEMP], Expectations(record.started))
+        thermal_days = np.cumsum(pace_at(temp_c) * np.diff(hours, prepend=0)) / 24
+        has_gravity = np.isfinite(series.grid[:, PLATO])
+        at_h, plato = hours[has_gravity], series.grid[has_gravity, PLATO]
+        by_hand = not record.history.is_sensed("plato", slot_of(series.hours))
+        has_only_dates = by_hand and bool(((at_h % 24 == 0) | (at_h == SLOT_H)).all())
+        if len(record.course.balances) > 1 and (pitched_plato := series.stated_og_plato or series.first_plato):
+            then_plato = [record.course.balance_at(one_h).enriched(pitched_plato) for one_h in at_h.tolist()]
+            plato = plato + series.enriched(pitched_plato) - np.array(then_plato)
+        at_h, plato, noise_plato = block_medians(at_h, plato, series.gravity_noise_plato()[has_gravity])
+        return cls(
+            days=at_h / 24,
+            thermal_days=np.interp(at_h, hours, thermal_days),
+            plato=plato,
+            noise_plato=noise_plato,
+            by_hand=by_hand,
+            has_only_dates=has_only_dates,
+            og_plato=series.og_plato,
+            is_og_stated=series.stated_og_plato is not None,
+            now_days=series.hours / 24,
+            now_thermal_days=float(thermal_days[-1]),
+            temp_c=median(temp_c[-LATEST_TEMP_SLOTS:].tolist()),
+        )
+
+    @property
+    def timing_days(self) -> float:
+        """How far each gravity's time may be out."""
+        return SAMPLE_DATED_WITHIN_DAYS if self.has_only_dates else TIMED_WITHIN_DAYS
+
+    @property
+    def pitch_timing_days(self) -> float:
+        return PITCH_DATED_WITHIN_DAYS if self.has_only_dates else TIMED_WITHIN_DAYS
+
+
+def _temperatures(hours: Array, temp_c: Array, expected: Expectations) -> Array:
+    """Return each slot's temperature. With none measured, the recipe's or the usual one stands."""
+    measured = np.isfinite(temp_c)
+    if measured.any():
+        return np.interp(hours, hours[measured], temp_c[measured])
+    recipe = expected.started.recipe
+    return np.full(len(hours), recipe.temp_c if recipe else _USUAL_C.get(expected.family or "", 20.0))
+
+
+def block_medians(hours: Array, *columns: Array) -> Array:
+    """Return the medians of blocks of time that count back from the latest gravity. Few samples share a block."""
+    span_h = hours[-1] - hours[0]
+    edges_h = np.arange(MOST_GRAVITIES + 1) * SHORTEST_BLOCK_H
+    if span_h > edges_h[-1]:
+        edges_h = edges_h + (span_h - edges_h[-1]) * np.linspace(0, 1, MOST_GRAVITIES + 1) ** 2
+    blocks = np.searchsorted(edges_h[1:], hours[-1] - hours + SLOT_H / 2)
+    starts = np.flatnonzero(np.diff(blocks, prepend=-1)).tolist()
+    spans = list(zip(starts, [*starts[1:], len(hours)], strict=True))
+    lists = [column.tolist() for column in (hours, *columns)]
+    return np.array([[median(values[start:end]) for start, end in spans] for values in lists])

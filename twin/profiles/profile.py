@@ -1,0 +1,86 @@
+"""`Profile`, what a brand's ended batches say to expect of its next."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from statistics import median
+from typing import Self
+
+import numpy as np
+
+from fermtwin.twin.curves.brands import FEWEST_BATCHES, LONGEST_H, fit_band, has_risen
+from fermtwin.twin.profiles.memory import CellarMemory
+from fermtwin.twin.schema.events import BatchStarted
+from fermtwin.twin.schema.lessons import Habit, Lesson
+from fermtwin.twin.schema.references import Reference
+
+LIKE_OG_SHARE = 0.15  # A batch whose first gravity is further than this from its brand's is another beer, or a part.
+LIKE_END_PLATO = 2.0  # One that ended further than this from its brand was faulty, or was cut short.
+HABIT_BATCHES = 5  # An instrument's habits are those of this many of its latest batches.
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A brand's habits, as they stood at a batch's pitch. Each is a median, so that a faulty batch moves it little."""
+
+    checksum: int = 0  # of the brand, and of the lessons that it was made from
+    batches: int = 0
+    band: Reference | None = None
+    temp_c: tuple[float, float] | None = None  # the range in which it ferments
+    ph: tuple[float, float] | None = None  # its lowest and its highest
+    instruments: dict[str, Habit] = field(default_factory=dict)  # of the whole cellar
+
+    def renewed(self, started: BatchStarted, memory: CellarMemory) -> Self:
+        """Return the profile for a batch, which is this one unless its brand or the earlier lessons have changed."""
+        checksum = zlib.crc32((started.brand or "").encode(), memory.checksum_at(started.time))
+        if checksum == self.checksum:
+            return self
+        lessons = memory.relatives(started, started.time).of_brand
+        return type(self)(
+            checksum=checksum,
+            batches=len(lessons),
+            band=_band(tuple((tuple(one.hours), tuple(one.plato)) for one in _typical(lessons))),
+            temp_c=_usual_range([one.temp_c for one in lessons if one.temp_c]),
+            ph=_usual_range([one.ph for one in lessons if one.ph]),
+            instruments=_habits(memory.known_at(started.time)),
+        )
+
+
+def _typical(lessons: Sequence[Lesson]) -> list[Lesson]:
+    """Return the batches that stand for their brand."""
+    whole = [one for one in lessons if one.curve and one.hours[1] <= LONGEST_H and not has_risen(np.array(one.plato))]
+    if not whole:
+        return []
+    og_plato, end_plato = median(one.og_plato for one in whole), median(one.plato[-1] for one in whole)
+    alike = [one for one in whole if abs(one.og_plato / og_plato - 1) <= LIKE_OG_SHARE]
+    return [one for one in alike if abs(one.plato[-1] - end_plato) <= LIKE_END_PLATO]
+
+
+@lru_cache(maxsize=256)
+def _band(batches: tuple[tuple[tuple[float, ...], tuple[float, ...]], ...]) -> Reference | None:
+    if len(batches) < FEWEST_BATCHES:
+        return None
+    pairs = [np.array(batch) for batch in batches]
+    return fit_band([pair[:, pair[0] <= LONGEST_H] for pair in pairs], None).reference
+
+
+def _usual_range(ranges: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
+    if len(ranges) < FEWEST_BATCHES:
+        return None
+    return round(median(low for low, _ in ranges), 2), round(median(high for _, high in ranges), 2)
+
+
+def _habits(lessons: Sequence[Lesson]) -> dict[str, Habit]:
+    """Return the usual noise and bias of each instrument that has served in the latest batches."""
+    seen: dict[str, list[Habit]] = {}
+    for lesson in lessons:
+        for name, habit in lesson.instruments.items():
+            seen.setdefault(name, []).append(habit)
+    habits = {}
+    for name, every in seen.items():
+        latest = every[-HABIT_BATCHES:]
+        biases = [one.bias_plato for one in latest if one.bias_plato is not None]
+        noise_plato = round(median(one.noise_plato for one in latest), 3)
+        habits[name] = Habit(noise_plato=noise_plato, bias_plato=round(median(biases), 2) if biases else None)
+    return habits
