@@ -46,7 +46,7 @@ def test_a_tank_that_only_cools_rises_while_sugar_remains():
     (unheated_c, early_c), (heated_c, heated_early_c) = map(
         rise_after_finish_c, ("cooling-only", "heating-and-cooling")
     )
-    assert unheated_c < heated_c / 2 and early_c > 12.5 and early_c > heated_early_c
+    assert unheated_c < min(1.2, heated_c) and early_c > 12.5 and early_c > heated_early_c
 
 
 def test_follow_warms_a_late_batch_cools_an_early_one_and_leaves_a_usual_one():

@@ -34,6 +34,7 @@ AlertKind = Literal[
     "inputs_lost",
     "tank_fault",
 ]
+Stage = Literal["soaking", "lag", "fermenting", "resting", "crashing", "conditioning"]
 Severity = Literal["info", "warning", "critical"]
 ProposalStatus = Literal["solved", "rule", "fallback", "failed"]
 AlertState = Literal["raised", "acknowledged", "cleared"]
@@ -115,6 +116,7 @@ class Forecast(BatchOutput):
     finish_hours: Interval | None
     final_plato: Interval | None
     outlook: QuantileSeries | None = None
+    stage: Stage | None = None
     attenuation_percent: float | None = None
     abv_percent: float | None = None
     rate_plato_per_day: float | None = None
