@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from fermtwin.control import Cellar
+from fermtwin.control.cellar.state import read_state
 from fermtwin.services.playback import with_lessons, with_ticks
 from fermtwin.twin import Addition, Amendment, BatchEnded, PlanPoint, Sample, Withdrawal
 from fermtwin.twin.batch.models import Models
-from helpers import TANK, alerts, at, in_order, only, readings, s_curve, started, tick, unadvised
+from fermtwin.twin.profiles.scores import cellar_score
+from helpers import TANK, alerts, at, in_order, kinds, only, readings, s_curve, started, tick, unadvised
 from partitions import Partitions
 
 # This brand is slower than most ales, and ends sweeter.
@@ -151,3 +153,65 @@ def test_a_replay_on_partitions_that_drift_apart_learns_as_one_cellar_does():
     ahead = Partitions(TANK, "FV2").process(with_lessons(events, Models()), writes=False)
     last = [only("forecast", outputs)[-1] for outputs in (ahead, Cellar().process(events))]
     assert last[0] == last[1] != outlook_on_day_2(Cellar(), 1, tank_id="FV2")
+
+
+def test_the_time_of_a_gravity_agrees_with_the_outlook_and_one_out_of_reach_has_none(three_porters):
+    cellar = Cellar.restore(three_porters)
+    forecast = outlook_on_day_2(cellar, 3)
+    batch = cellar.tank(TANK).batch
+    half_way = batch.arrival(9.5)
+    assert half_way.low < 96 < half_way.high and half_way.median == pytest.approx(96, abs=8)
+    assert batch.arrival(forecast.outlook.median[2]).median == pytest.approx(forecast.hours + 72, abs=2)
+    assert batch.arrival(1.0) == (None, None, None) and batch.arrival(13.9).high <= forecast.hours
+
+
+def test_a_batch_that_is_stopping_short_has_no_finish():
+    forecasts = only("forecast", Cellar().process(brew(0, curve=s_curve(14, 9, 40, 0.12), days=7)))
+    assert forecasts[1].finish_hours and forecasts[-1].finish_hours is None
+    assert forecasts[-1].final_plato.median == pytest.approx(9, abs=0.3)
+
+
+def test_a_wine_is_forecast_to_end_where_its_sugar_runs_out():
+    fall = [23.0, 22.0, 15.0, 7.0, 1.5]
+    samples = [Sample(tank_id=TANK, time=at(24 * day + 1), plato=plato) for day, plato in enumerate(fall)]
+    forecast = only("forecast", Cellar().process([*unadvised(style="Syrah"), *samples]))[-1]
+    assert -2.6 < forecast.final_plato.median < -1 and forecast.finish_hours.median < 8 * 24
+
+
+def test_one_odd_sample_is_doubted_and_a_second_that_agrees_is_believed():
+    def next_day_plato(*later):
+        samples = [Sample(tank_id=TANK, time=at(313 + 24 * day), plato=plato) for day, plato in enumerate(later)]
+        return only("forecast", Cellar().process([*brew(0, days=12), *samples]))[-1].outlook.median[0]
+
+    assert next_day_plato(3.0) > 4.3 and next_day_plato(3.0, 3.0) < 3.4 and next_day_plato(3.0, 5.0) > 4.7
+
+
+def test_a_brand_learns_its_band_its_temperature_and_its_days_in_the_tank(three_porters):
+    cellar = Cellar.restore(three_porters)
+    outputs = cellar.process(brew(3, curve=s_curve(14, 5, midpoint_h=150, per_h=0.06), days=5))
+    batch, free = cellar.tank(TANK).batch, cellar.status(TANK).batch.free
+    assert "off_reference" in kinds(outputs) and batch.profile.temp_c == (19, 19) and batch.profile.batches == 3
+    assert free.low < at(3 * BREW_H + 330) < free.high and abs(free.median - at(3 * BREW_H + 330)).days < 1
+    assert "stuck" not in kinds(Cellar.restore(three_porters).process(brew(3, curve=s_curve(14, 5.5, 96, 0.06))))
+
+
+def test_intervals_widen_in_an_erratic_cellar_and_the_score_shows_it():
+    def after(slips_plato):
+        cellar, draw = Cellar(), random.Random(1)
+        for number in range(4):
+            cellar.process(ended(number, curve=lambda hours: PORTER(hours) + draw.uniform(-1, 1) * slips_plato, days=9))
+        outlook_on_day_2(cellar, 4)
+        lessons = read_state(cellar.snapshot()).memory.lessons
+        return cellar.tank(TANK).batch.estimate.widening.outlook, cellar_score(lessons)
+
+    (steady, score), (erratic, worse) = after(0), after(1.5)
+    assert steady < 1.1 and erratic > steady + 0.3
+    assert score.batches == 4 and score.compared_error_plato < score.error_plato < worse.error_plato
+    assert score.golden_error_plato < 0.3 < worse.golden_error_plato
+
+
+def test_a_sensors_forecast_is_the_same_whether_its_estimate_was_kept_or_made_again():
+    stream = [*unadvised(og_plato=12), *readings(40)]
+    late = [one for one in stream if one.time != at(30)] + [one for one in stream if one.time == at(30)]
+    on_time, mended = (only("forecast", Cellar().process([*one, *readings(41, from_h=40.5)])) for one in (stream, late))
+    assert on_time[-1] == mended[-1] and on_time[-1].hours == 40.5

@@ -143,3 +143,23 @@ def test_a_seed_fixes_each_batch_whatever_runs_beside_it():
     for few, many in zip(runs(count=3), runs(count=9), strict=False):
         assert few.readings["plato"].tolist() == many.readings["plato"].tolist()
     assert len({run.batch.wort.og_plato for run in runs(count=9)}) == 9
+
+
+def test_batches_of_one_brand_are_alike_and_not_the_same():
+    def half_way_h(**brew):
+        plato = truths("plato", style="ale", days=8, **brew)
+        return np.argmax(plato < (plato[:, :1] + plato[:, -1:]) / 2, axis=1) / 2
+
+    assert 0 < half_way_h(brand="Pale").std() < half_way_h().std() / 2
+
+
+def test_a_dated_sheet_has_whole_days_and_often_no_temperatures():
+    sheets = runs(style="seltzer", sensor="dated")
+    assert all((run.hours % 24 == 0).all() for run in sheets)
+    assert 0 < sum("temp_c" in run.readings for run in sheets) < len(sheets)
+
+
+def test_some_reds_are_dry_in_four_days_and_some_floats_fall_for_weeks():
+    assert sum(run.truth["plato"][2 * 96] < 0 for run in runs(count=24, style="red-wine")) >= 3
+    long = [run.truth["plato"] for run in runs(count=24, style="ale", sensor="floating") if run.batch.hours > 600]
+    assert sum(plato[2 * 168] - plato[-1] > 0.3 for plato in long) >= 2
