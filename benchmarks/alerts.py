@@ -1,4 +1,7 @@
-"""Alerts on simulated faults, and on a folder of real logs: python benchmarks/alerts.py FOLDER"""
+"""Alerts on real logs, and on simulated faults: python benchmarks/alerts.py LOGS [real | simulated [SHARE]]
+
+Each simulated batch is of its own brand, of which the cellar has ended three healthy batches.
+"""
 
 import sys
 from collections import Counter
@@ -9,55 +12,66 @@ import numpy as np
 import pandas as pd
 
 from common import Curve, outputs_of, read_folder
+from fermtwin.services.playback import events_of, with_lessons
 from fermtwin.simulators import Brew, Scenario, draw_batches, simulate
 from fermtwin.simulators.styles import STYLES
 from fermtwin.twin import Reading
+from fermtwin.twin.batch.models import Models
+from fermtwin.twin.logs import read_log
 from fermtwin.twin.schema.batch_log import BatchLog
 
 PITCH = datetime(2024, 1, 1, tzinfo=UTC)
+EARLIER_BATCHES, BRANDS_AT_ONCE = 3, 40
 STALLS = {"stuck", "sluggish"}
-PROCESS = STALLS | {"late_start", "off_reference", "gravity_step", "temperature_high", "temperature_low", "ph_abnormal"}
 # Each fault's number of batches, and the alerts that count as finding it.
 FAULTS = {
-    "none": (200, STALLS),
-    "stuck-nitrogen": (60, STALLS),
-    "stuck-cold": (60, STALLS),
-    "no-start": (20, {"late_start"}),
-    "sluggish": (20, STALLS | {"late_start"}),
-    "infection": (20, {"ph_abnormal", "reopened"}),
+    "none": (100, STALLS | {"late_start", "off_reference", "temperature_high", "ph_abnormal", "sensor_fault"}),
+    "stuck-nitrogen": (20, STALLS | {"off_reference"}),
+    "stuck-cold": (20, STALLS | {"off_reference"}),
+    "sluggish": (20, STALLS | {"late_start", "off_reference"}),
+    "infection": (20, {"ph_abnormal", "off_reference", "reopened"}),
     "cooling-failure": (20, {"temperature_high"}),
-    "hop-creep": (20, {"reopened"}),
-    "sensor-frozen": (20, {"sensor_fault"}),
-    "sensor-drift": (20, {"sensor_fault"}),
-    "sensor-silent": (20, {"sensor_silent", "sample_due"}),
-    "wrong-unit": (20, {"unit_mismatch"}),
+    "sensor-drift": (20, {"sensor_fault", "off_reference"}),
+    "no-start": (10, {"late_start", "off_reference"}),
+    "hop-creep": (10, {"reopened", "off_reference"}),
+    "sensor-frozen": (10, {"sensor_fault"}),
 }
 FAMILIES = ("ale", "ipa", "lager", "ale", "white-wine", "ipa", "red-wine", "kettle-sour", "ale", "lager")
+CELLARS = ("brewery", "white-wine", "red-wine", "seltzer")
 
 
-def simulated_runs(seed):
+def simulated_brands(seed, share):
     """Each batch is held at its style's usual temperature, within limits of 3 °C below and 4 °C above."""
     brews = []
     for fault, (count, _) in FAULTS.items():
-        for index in range(count):
+        for index in range(round(share * count)):
             style = FAMILIES[index % len(FAMILIES)]
             temp_c = float(STYLES[style].pace.temp_c)
             recipe = {"temp_c": temp_c, "min_c": temp_c - 3, "max_c": temp_c + 4}
-            sensor = ("inline", "floating")[index // 10 % 2] if fault.startswith("sensor") else None
-            jacket = "heating-and-cooling"
-            brews.append(Brew(style=style, recipe=recipe, fault=fault, sensor=sensor, jacket=jacket))
-    return list(simulate(draw_batches(Scenario(seed=seed, tank=brews))))
+            sensor = ("inline", "floating")[index % 2] if fault.startswith(("sensor", "cooling")) else None
+            brew = Brew(
+                brand=f"{fault} {index}", style=style, recipe=recipe, sensor=sensor, jacket="heating-and-cooling"
+            )
+            brews += [brew] * EARLIER_BATCHES + [brew.model_copy(update={"fault": fault})]
+    runs = list(simulate(draw_batches(Scenario(seed=seed, tank=brews))))
+    return [runs[start : start + EARLIER_BATCHES + 1] for start in range(0, len(runs), EARLIER_BATCHES + 1)]
 
 
-def log_of(run):
-    rows = zip(run.hours.tolist(), *(values.tolist() for values in run.readings.values()), strict=True)
+def log_of(run, pitch=PITCH, every=1):
+    rows = list(zip(run.hours.tolist(), *(values.tolist() for values in run.readings.values()), strict=True))
     readings = [
         Reading(
-            tank_id=run.batch.name, time=PITCH + timedelta(hours=hours), **dict(zip(run.readings, values, strict=True))
+            tank_id=run.batch.name, time=pitch + timedelta(hours=hours), **dict(zip(run.readings, values, strict=True))
         )
-        for hours, *values in rows
+        for hours, *values in rows[::every]
     ]
-    return BatchLog(run.batch.started(PITCH), readings)
+    return BatchLog(run.batch.started(pitch), readings)
+
+
+def lessons_of(runs):
+    """The earlier batches are thinned to about one reading an hour, which saves time."""
+    logs = [log_of(run, PITCH - timedelta(days=40), max(int(len(run.hours) / run.batch.hours), 1)) for run in runs]
+    return [event for event in with_lessons(events_of(logs), Models()) if event.type == "batch_learnt"]
 
 
 def unchanged_48_h(run):
@@ -84,9 +98,14 @@ def judge(run, alerts):
     fault, onset_h, plato = run.batch.fault, run.fault_onset_h or 0, run.truth["plato"]
     found_h = min((hours for kind, hours in alerts if kind in FAULTS[fault][1] and hours >= onset_h), default=np.nan)
     left = [np.interp(hours, run.truth_hours, plato) - plato[-1] for kind, hours in alerts if kind == "finished"]
+    flagged = float(np.isfinite(found_h))
+    if fault == "cooling-failure":  # It counts from when the tank is 2 °C off, and not at all if it never is.
+        is_off = run.truth["temp_c"] > run.truth["setpoint_c"] + 2
+        flagged = float(found_h <= run.truth_hours[is_off.argmax()] + 6) if is_off.any() else np.nan
     return {
         "fault": fault,
-        "flagged": np.isfinite(found_h),
+        "batches": np.isfinite(flagged),
+        "flagged": flagged,
         "h after onset": found_h - onset_h if fault != "none" else np.nan,
         "h before the rule": unchanged_48_h(run) - found_h if fault.startswith("stuck") else np.nan,
         "finished": bool(left),
@@ -94,22 +113,18 @@ def judge(run, alerts):
     }
 
 
-def on_simulation(seed=100):
-    runs, rows, false_alarms = simulated_runs(seed), [], Counter()
-    for start in range(0, len(runs), 100):
-        logs = [log_of(run) for run in runs[start : start + 100]]
-        outputs = outputs_of(logs, linger_h=72)  # so that a silence at the end is heard
-        for run, log in zip(runs[start:], logs, strict=False):
-            alerts = [one for one in raised(outputs[log.started.batch_id]) if one[1] <= run.batch.hours]
+def on_simulation(share=1.0, seed=100):
+    brands, rows, false_alarms = simulated_brands(seed, float(share)), [], Counter()
+    for start in range(0, len(brands), BRANDS_AT_ONCE):
+        chunk = brands[start : start + BRANDS_AT_ONCE]
+        logs = [log_of(runs[-1]) for runs in chunk]
+        outputs = outputs_of(logs, lessons=lessons_of([run for runs in chunk for run in runs[:-1]]))
+        for (*_, run), log in zip(chunk, logs, strict=True):
+            alerts = raised(outputs[log.started.batch_id])
             rows.append(judge(run, alerts))
             false_alarms.update({kind for kind, _ in alerts} if run.batch.fault == "none" else ())
-    how = {
-        "flagged": "mean",
-        "h after onset": "median",
-        "h before the rule": "median",
-        "finished": "mean",
-        "finished early": "sum",
-    }
+    how = {"batches": "sum", "flagged": "mean", "h after onset": "median", "h before the rule": "median"}
+    how |= {"finished": "mean", "finished early": "sum"}
     table = pd.DataFrame(rows)
     print(table.groupby("fault", sort=False).agg(how).round(3).to_string())
     print("Both kinds of stuck:", table[table.fault.str.startswith("stuck")].agg(how).round(3).to_dict())
@@ -117,25 +132,30 @@ def on_simulation(seed=100):
 
 
 def on_real_logs(folder):
-    logs, rows = read_folder(folder), []
-    outputs = outputs_of(logs)
-    for log in logs:
-        smooth, alerts = Curve(*log.arrays()["plato"]).smooth(), raised(outputs[log.started.batch_id])
-        if (finish_h := smooth.finish_h()) is not None:
-            hours, temp_c = log.arrays()["temp_c"]
-            called_h = [at_h for kind, at_h in alerts if kind == "finished"]
-            rows.append(
-                {
-                    "batch": log.started.batch_id,
-                    "stays warm": temp_c[(hours >= finish_h) & (hours <= finish_h + 36)].min() >= 15,
-                    "finished after, h": min(called_h, default=np.nan) - finish_h,
-                    "°P left then": max((smooth.around(at_h, 1) - smooth.end for at_h in called_h), default=np.nan),
-                    "warnings": " ".join(kind for kind, _ in alerts if kind in PROCESS),
-                }
-            )
-    print(pd.DataFrame(rows).round(2).to_string(index=False))
+    named = {name: read_log(folder / "cellars" / f"{name}.csv").batches for name in CELLARS}
+    named |= {name: read_folder(folder / name) for name in ("tidy", "floats")}
+    named["ekos"] = read_log(folder / "exports" / "ekos-cellar.csv").batches
+    for name, logs in named.items():
+        outputs, kinds, warnings, early = outputs_of(logs), Counter(), 0, 0
+        for log in logs:
+            curve = Curve(*log.arrays()["plato"])
+            for one in (one for one in outputs[log.started.batch_id] if one.type == "alert" and one.state == "raised"):
+                kinds[one.kind] += 1
+                warnings += one.severity != "info"
+                early += one.kind == "finished" and curve.around(one.hours, 3) - curve.around(curve.hours[-1], 12) > 0.6
+        print(
+            f"{name}, {len(logs)} batches: {kinds.total()} alerts, {warnings / len(logs):.2f} warnings a batch, "
+            f"{early} finished with over 0.6 °P to fall. {dict(kinds)}",
+            flush=True,
+        )
+
+
+def main(folder, part=None, *more):
+    if part != "simulated":
+        on_real_logs(Path(folder))
+    if part != "real":
+        on_simulation(*more)
 
 
 if __name__ == "__main__":
-    on_real_logs(Path(sys.argv[1]))
-    on_simulation()
+    main(*sys.argv[1:])

@@ -1,7 +1,7 @@
 """What the benchmarks share: reading a folder of logs, and finding a curve's landmarks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from fermtwin.control import Cellar
 from fermtwin.services.playback import separated, tank_events
-from fermtwin.twin import ModeSet, Output, Tick
+from fermtwin.twin import Input, ModeSet, Output, Tick
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.logs import read_log
@@ -20,16 +20,17 @@ def read_folder(folder: Path) -> list[BatchLog]:
     return [batch for path in sorted(folder.glob("*.csv")) for batch in read_log(path).batches]
 
 
-def outputs_of(logs: list[BatchLog], models: Models | None = None, linger_h: float = 0) -> dict[str, list[Output]]:
-    """By batch, with advice off. Each batch is ended `linger_h` after its last reading."""
+def outputs_of(
+    logs: list[BatchLog], models: Models | None = None, lessons: Sequence[Input] = ()
+) -> dict[str, list[Output]]:
+    """By batch, with advice off. The cellar learns `lessons` first."""
     events, found = [], {log.started.batch_id: [] for log in logs}
     for event in tank_events(separated(logs)):
-        late = event.type == "batch_ended"
-        events.append(event.model_copy(update={"time": event.time + timedelta(hours=linger_h)}) if late else event)
+        events.append(event)
         if event.type == "batch_started":
             events.append(ModeSet(tank_id=event.tank_id, time=event.time, mode="off"))
     # With the clock already at the end, each tank goes at the pace of its own events.
-    for output in Cellar(models).process([Tick(time=max(event.time for event in events)), *events]):
+    for output in Cellar(models).process([Tick(time=max(event.time for event in events)), *lessons, *events]):
         found.get(output.batch_id, []).append(output)
     return found
 

@@ -8,7 +8,7 @@ from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.record.entries import Changes, id_of, stated_fields
 from fermtwin.twin.record.unclaimed import Unclaimed
 from fermtwin.twin.schema.events import Addition, Amendment, BatchStarted, Fill, Reading, Sample
-from fermtwin.twin.schema.ranges import RANGES
+from fermtwin.twin.schema.ranges import HEAVIEST_USUAL_PLATO
 from fermtwin.twin.series.grid import PLATO, slot_of
 from fermtwin.twin.series.history import UNNAMED
 
@@ -48,7 +48,7 @@ def wort_since(event: Reading | Sample, ended: EndedBatch | None, unclaimed: Unc
     if ended is None:
         return event.time
     lightest_plato = max(LIGHTEST_WORT_PLATO, (ended.plato or 0) + WORT_RISE_PLATO)
-    if event.plato is None or not lightest_plato <= event.plato <= RANGES["plato"][1] or event.time <= ended.time:
+    if event.plato is None or not lightest_plato <= event.plato <= HEAVIEST_USUAL_PLATO or event.time <= ended.time:
         return None
     if isinstance(event, Sample):
         return event.time

@@ -15,9 +15,8 @@ from fermtwin.control.supervision.recipe_progress import RecipeProgress
 from fermtwin.control.supervision.supervisor import Supervisor
 from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.chemistry.units import Units
-from fermtwin.twin.profiles.expectations import Expectations
 from fermtwin.twin.schema.events import Mode
-from fermtwin.twin.schema.outputs import Interval
+from fermtwin.twin.schema.outputs import Interval, Stage
 from fermtwin.twin.schema.recipe import Recipe
 
 CURRENT = timedelta(hours=48)  # An older value than this is not shown as the tank's.
@@ -50,6 +49,7 @@ class BatchStatus:
     commanding: bool  # commands are being issued, whether or not the plant follows them
     asks_until: datetime | None  # until when a plan or a crash waits to be approved
     switch: tuple[datetime, bool] | None = None  # when the plant last reported its Remote switch, and whether it was on
+    stage: Stage | None = None
 
     @classmethod
     def of(cls, batch: BatchTwin, supervisor: Supervisor) -> Self:
@@ -59,7 +59,7 @@ class BatchStatus:
         return cls(
             batch_id=started.batch_id,
             beer=started.brand or started.style,
-            product=Expectations(started).product,
+            product=batch.expected.style.product,
             pitched=started.time,
             levels=latest_levels(batch, series),
             read_at=None if last_h is None else batch.time_at(last_h),
@@ -70,6 +70,7 @@ class BatchStatus:
             mode=supervisor.mode,
             commanding=supervisor.state.commands,
             asks_until=_asks_until(batch, supervisor),
+            stage=forecast.stage if forecast else None,
             switch=supervisor.plant.switch,
         )
 

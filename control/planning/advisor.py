@@ -4,7 +4,8 @@ Alarms, a stall, the finish and a crash each have a simple rule. Otherwise it es
 the MPC, and checks the solution against the LSTM's forecast.
 """
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from fermtwin.control.estimation.kinetics import kinetics_of
 from fermtwin.control.estimation.thermal import estimate_thermal
 from fermtwin.control.planning.advice import Advice
-from fermtwin.control.planning.envelope import AdviceEnvelope, is_too_warm, reported_setpoint_c
+from fermtwin.control.planning.envelope import STRAYED_C, AdviceEnvelope, is_too_warm, reported_setpoint_c
 from fermtwin.control.planning.mpc import Problem, durations_h, solve
 from fermtwin.control.planning.plan import PROPOSAL_AHEAD_H, Plan
 from fermtwin.control.planning.problem import PlanningState, build_problem
@@ -20,12 +21,11 @@ from fermtwin.control.planning.reasons import Cause, explain_plan, with_remark
 from fermtwin.control.planning.washback import advise_washback
 from fermtwin.control.supervision.guard import DEADBAND_C
 from fermtwin.control.supervision.recipe_progress import RecipeProgress
-from fermtwin.twin.alerts.observation import BatchObservation
+from fermtwin.twin.alerts.observation import MOVED_PLATO, BatchObservation
 from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.batch.forecasting import ClosedSlot, NeedsInference
 from fermtwin.twin.estimate.paths import FINISH_WITHIN_PLATO
 from fermtwin.twin.forecast.network import STEPS
-from fermtwin.twin.profiles.expectations import Expectations
 from fermtwin.twin.schema.outputs import Proposal, ProposalStatus
 from fermtwin.twin.schema.recipe import Recipe
 from fermtwin.twin.series.grid import PLATO, SLOT_H, TEMP
@@ -43,11 +43,12 @@ LONGEST_REST_H = 168.0  # With no diacetyl test, a beer rests warm for this long
 TEST_STANDS_H = 48.0  # A diacetyl test ends that rest if it was passed this lately.
 USUAL_PACE_MARGIN = 1.15  # A batch is behind once it needs this many times as long as the first forecast gave it.
 SHOWS_PACE_H = 24.0  # Before this hour it can be behind only a finish that people have stated.
+LEAST_CHANGE_C = 0.5  # Nobody is advised to make a smaller change than this, only to return to the recipe.
 ON_RECIPE_C = 0.2  # A solution this close to the recipe is given as the recipe.
 DISAGREEMENT_PLATO = 0.1  # The controller's gravity in 12 h may lie this far outside the LSTM's interval.
 RESTING_BELOW_PLATO = 0.6  # With less sugar than this left, a warm plan is a diacetyl rest.
 RISE_WITHIN_H = 6.0  # A plan that is warmer this far ahead, in a tank that cannot heat, is a free rise.
-FERMENTING_FALL_PLATO = 1.0  # A wine's forecast can warn of a stall once its gravity has fallen by this.
+STALL_PROBABILITY = 0.6  # A batch that has been this likely to stop short is never planned below its recipe.
 
 _NEVER_H = 1e9
 _FORECAST_STEPS_H = np.linspace(SLOT_H, STEPS * SLOT_H, STEPS)
@@ -75,15 +76,18 @@ class Advisor:
         self.next_h = 0.0
 
     def advise(
-        self, twin: BatchTwin, closed: ClosedSlot, steps: RecipeProgress, commanded_c: float | None
+        self, twin: BatchTwin, closed: ClosedSlot, steps: RecipeProgress, commanded_c: float | None, only_advises: bool
     ) -> NeedsInference[Advice | None]:
-        """Return new advice if it is due. There is none on stale data, or while people are chilling the batch."""
+        """Return new advice if it is due.
+
+        There is none on stale data, while people chill the batch, or if it `only_advises` and nothing need change.
+        """
         obs = closed.obs
         temps_c = obs.series.values(TEMP, TEMP_STANDS_H)
         has_data = len(temps_c) > 0 and len(obs.series.values(PLATO, GRAVITY_STANDS_H)) > 0
         if obs.hours < self.next_h or obs.alerts.readings_invalid or not has_data:
             return None
-        if obs.expected.is_uncooled:
+        if obs.expected.is_uncooled(obs.series.og_plato):
             self.next_h = _NEVER_H
             return advise_washback(twin, obs)
         temp_c = float(temps_c[-1])
@@ -106,6 +110,9 @@ class Advisor:
         self.advice = _advice(twin, obs, state, plan, by_recipe, cause, status, is_too_warm(obs, temp_c))
         self.recipe = recipe
         self.next_h = obs.hours + _hours_until_next(plan, cause)
+        changes_nothing = cause in ("on_time", "finished") and np.abs(plan.setpoint_c - from_c).max() < LEAST_CHANGE_C
+        if only_advises and changes_nothing and not steps.crash_waiting:
+            self.advice = None
         return self.advice
 
     def _choose_recipe(
@@ -115,6 +122,8 @@ class Advisor:
         if stated and (is_commanded or steps.step(stated).kind == "crash"):
             return stated
         recipe = self.envelope.recipe(obs, temp_c)
+        if not is_too_warm(obs, temp_c) and _is_in_peoples_hands(obs, recipe, steps, temp_c):
+            return None
         if stated is None and "finished" in obs.alerts.active and not is_too_warm(obs, temp_c):
             return None
         return recipe
@@ -133,7 +142,9 @@ class Advisor:
             from_c = commanded_c
         from_c = float(np.clip(round(from_c, 3), *steps.outer_limits_c(recipe)))
         started = obs.expected.started
-        return float(np.clip(from_c, *Expectations(started, steps.alarm_limits_c(started.recipe)).limits_c))
+        return float(
+            np.clip(from_c, *replace(obs.expected, step_limits_c=steps.alarm_limits_c(started.recipe)).limits_c)
+        )
 
     def _planning_state(
         self, obs: BatchObservation, recipe: Recipe, steps: RecipeProgress, temp_c: float, from_c: float
@@ -145,6 +156,8 @@ class Advisor:
         due_h = stated_finish_h or None
         if due_h is None and self.usual_finish_h and obs.hours >= SHOWS_PACE_H:
             due_h = USUAL_PACE_MARGIN * self.usual_finish_h
+        if _is_off_band(obs, "ahead_of_band"):  # Nothing calls for catching up, whatever the recipe's finish says.
+            due_h = None
         return PlanningState(
             recipe=recipe,
             recipe_progress=steps,
@@ -155,7 +168,7 @@ class Advisor:
             setpoint_c=from_c,
             needs_diacetyl_rest=_needs_diacetyl_rest(obs),
             due_h=due_h,
-            only_warmer=stated_finish_h is None,
+            only_warmer=stated_finish_h is None or _is_off_band(obs, "behind_band"),
             stall_risk=self.stall_risk,
         )
 
@@ -182,12 +195,21 @@ class Advisor:
         if not low_plato - DISAGREEMENT_PLATO <= our_plato <= high_plato + DISAGREEMENT_PLATO:
             return by_recipe, "disagrees"
         if follows:
+            if above_recipe_c < 0 and state.only_warmer:
+                return by_recipe, "on_time"
             return plan, "behind" if above_recipe_c > 0 else "ahead"
         if state.needs_diacetyl_rest and problem.stages.sugar_plato.sum() < RESTING_BELOW_PLATO:
             return plan, "rest"
         if state.thermal.cooling_only and plan.at(RISE_WITHIN_H) > state.setpoint_c:
             return plan, "rise"
         return plan, "speed"
+
+
+def _is_in_peoples_hands(obs: BatchObservation, recipe: Recipe | None, steps: RecipeProgress, temp_c: float) -> bool:
+    """Return whether people are plainly soaking, resting or crashing a batch, which any plan of ours would undo."""
+    if obs.stage == "resting" and recipe and recipe.aim == "follow":
+        return temp_c > steps.target_c(recipe, obs.hours) + STRAYED_C or obs.expected.started.recipe is None
+    return obs.stage in ("soaking", "crashing") or (obs.stage == "conditioning" and obs.chilled)
 
 
 def _plan_by_rule(obs: BatchObservation, state: PlanningState, temp_c: float) -> tuple[Plan, Cause] | None:
@@ -277,8 +299,13 @@ def _stated_finish_h(obs: BatchObservation, recipe: Recipe) -> float | None:
     return band.hours[int(np.argmax(has_finished))]
 
 
+def _is_off_band(obs: BatchObservation, code: str) -> bool:
+    alert = obs.alerts.active.get("off_reference")
+    return alert is not None and alert.finding.message.code == code
+
+
 def _needs_diacetyl_rest(obs: BatchObservation) -> bool:
-    if obs.expected.product not in ("beer", None):
+    if not obs.expected.style.tests_diacetyl:
         return False
     finished = obs.alerts.active.get("finished")
     if finished is None:
@@ -288,10 +315,10 @@ def _needs_diacetyl_rest(obs: BatchObservation) -> bool:
 
 
 def _may_stall(obs: BatchObservation) -> bool:
-    """Return whether an alert says so or, sooner for a wine, a forecast whose whole interval ends short."""
+    """Return whether an alert says so or, sooner, the estimate finds that more likely than not."""
     if obs.alerts.any_active("stuck", "sluggish"):
         return True
-    final, og_plato, plato = obs.forecast.final_plato, obs.series.og_plato, obs.series.plato
-    if obs.expected.product != "wine" or final is None or og_plato is None or plato is None:
+    gravity = obs.latest_gravity
+    if gravity is None or obs.estimate is None or not gravity.has_started:
         return False
-    return og_plato - plato >= FERMENTING_FALL_PLATO and final.low > obs.expected.highest_final_plato(og_plato)
+    return obs.estimate.probability_above(gravity.expected_final_plato + MOVED_PLATO, math.inf) > STALL_PROBABILITY

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from fermtwin.twin.alerts.observation import BatchObservation, Gravity
-from fermtwin.twin.alerts.rules.silence import SAMPLE_DUE_H
+from fermtwin.twin.alerts.sampling import SAMPLE_AFTER_H
 from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.profiles.expectations import Expectations
 from fermtwin.twin.schema.events import CrashApproval
 from fermtwin.twin.schema.outputs import AlertKind
 from fermtwin.twin.schema.recipe import Step
@@ -67,12 +66,12 @@ class ApprovedCrash:
             return False
         if finished := twin.alerts.active.get("finished"):
             was_approved_as_finished = finished.raised_h <= twin.hours_at(self.approval.time)
-            if was_approved_as_finished or twin.now_h - last_gravity_h > SAMPLE_DUE_H:
+            if was_approved_as_finished or twin.now_h - last_gravity_h > SAMPLE_AFTER_H:
                 return True
         return obs is not None and obs.gravity is not None and shows_no_stall(obs.gravity, obs, last_step)
 
     def _needs_test(self, twin: BatchTwin) -> bool:
-        return not self.approval.waive_diacetyl and Expectations(twin.started).product in ("beer", None)
+        return not self.approval.waive_diacetyl and twin.expected.style.tests_diacetyl
 
 
 def shows_no_stall(gravity: Gravity, obs: BatchObservation, last_step: Step) -> bool:

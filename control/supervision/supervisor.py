@@ -196,7 +196,7 @@ class Supervisor:
         if self.state is State.OFF:
             return []
         commanded_c = self.guard.setpoint_c if self.guard else None
-        advice = yield from self.advisor.advise(twin, closed, self.recipe_progress, commanded_c)
+        advice = yield from self.advisor.advise(twin, closed, self.recipe_progress, commanded_c, self.mode == "advise")
         if advice is None:
             return []
         proposal = advice.proposal

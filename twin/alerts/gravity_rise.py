@@ -37,7 +37,7 @@ def unexplained_rise(
     """
     hours = series.hours - series.ages_h(PLATO)[::-1]
     plato = series.values(PLATO, len(series.grid) * SLOT_H)
-    since_h = series.first_h + FILLING_H
+    since_h = max(series.first_h + FILLING_H, series.yeast_h if series.soaked_plato and series.yeast_h else 0)
     if mass_balance.sweetened_h is not None:
         since_h = max(since_h, mass_balance.sweetened_h + LOGGED_WITHIN_H)
     counted = (hours >= since_h) & (np.abs(plato) > WATER_PLATO)

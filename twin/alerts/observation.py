@@ -9,12 +9,14 @@ import numpy as np
 
 from fermtwin.twin.alerts.gravity_rise import Rise, unexplained_rise
 from fermtwin.twin.alerts.residual_sugar import SugarAnalysis, highest_final_plato
+from fermtwin.twin.alerts.stages import stage_of
 from fermtwin.twin.alerts.states import AlertStates
 from fermtwin.twin.chemistry.lab_results import LabResults
 from fermtwin.twin.chemistry.mass_balance import MassBalance
 from fermtwin.twin.estimate.estimate import Estimate
 from fermtwin.twin.profiles.expectations import Expectations
-from fermtwin.twin.schema.outputs import Forecast
+from fermtwin.twin.record.remarks import Remarks
+from fermtwin.twin.schema.outputs import Forecast, Stage
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import PLATO, SLOT_H, TEMP
 from fermtwin.twin.wording.phrase import Phrase, phrase
@@ -24,12 +26,17 @@ LONGEST_SENSOR_GAP_H = 8.0  # A sensor with a longer gap has not watched gravity
 MOVED_PLATO = 0.5  # Gravity has moved once it changes by more than this, which a float's wander does not.
 CHILLED_DEADBAND_PLATO = 1.5  # This takes its place in a chilled tank, since cooling shifts some sensors by 1 °P.
 SAW_PITCH_H = 8.0  # A first gravity this soon after the pitch shows what the sensor read in the wort.
+LATEST_WORT_H = 240.0  # With no stated original gravity, a batch that is first measured after this was beer by then.
+LATE_WORT_H = 48.0  # So was one that is first measured after this,
+LIGHTEST_LATE_WORT_PLATO = 9.0  # if it was lighter than this.
+NEAR_RANGE_PLATO = 0.75  # Up to this far above its range, a batch may be a usual one that has yet to creep down.
 OG_ABOVE_SENSOR_PLATO = 1.0  # A stated original gravity counts for at most this much more than that first gravity.
 CHILLED_BY_C = 4.0  # A tank is chilled once it is this much colder than while its first sugars went.
 CHILLED_BELOW_C = 16.0  # It must also be below this, where an ale yeast slows.
 ALWAYS_CHILLED_BELOW_C = 7.0  # Below this a tank is chilled, whatever it fermented at.
 YEAST_Q10 = 2.2  # Yeast works this many times faster for each 10 °C.
 MOST_TIME_FACTOR = 2.5  # The cold lengthens the rules' waits by at most this factor.
+QUIET_PLATO = 0.12  # An instrument that is noisier than this lengthens them in proportion, by at most as much.
 UNKNOWN_TIME_FACTOR = 1.5  # They are lengthened by this factor in a tank with no temperature.
 
 
@@ -62,6 +69,15 @@ class Gravity:
     above_expected_final_plato: float  # zero or less once it is in its expected range
     has_started: bool
     sugar_g_l: float | None  # where an analysis still describes it
+    saw_wort: bool  # If not, it had fermented before it was first measured, and its original gravity is unknown.
+
+    @property
+    def is_in_range(self) -> bool:
+        return self.above_expected_final_plato <= 0
+
+    @property
+    def is_near_range(self) -> bool:
+        return (self.has_started and self.above_expected_final_plato <= NEAR_RANGE_PLATO) or self.is_in_range
 
     @property
     def attenuation_percent(self) -> float:
@@ -90,6 +106,7 @@ class BatchObservation:
     lab: LabResults
     alerts: AlertStates
     sensed: frozenset[int]  # the channels that a sensor reports, and not a person
+    remarks: Remarks
     looks_ahead: bool = True  # If not, it is so long past that what it would have foretold has come or has not.
 
     @cached_property
@@ -114,13 +131,28 @@ class BatchObservation:
         """Whether its gravity comes from samples."""
         return PLATO not in self.sensed
 
-    @cached_property
+    @property
+    def stage(self) -> Stage:
+        """Its stage, which a rule that has just called it finished may have changed."""
+        return stage_of(self)
+
+    @property
     def gravity(self) -> Gravity | None:
         """The batch's gravity, or None unless this slot has one."""
+        return self.latest_gravity if np.isfinite(self.series.grid[-1, PLATO]) else None
+
+    @property
+    def day_plato(self) -> float | None:
+        """The median gravity of the last day."""
+        return self.series.level(PLATO, 24)
+
+    @cached_property
+    def latest_gravity(self) -> Gravity | None:
+        """The batch's gravity when it was last measured."""
         series = self.series
-        if not np.isfinite(series.grid[-1, PLATO]):
+        if not len(ages_h := series.ages_h(PLATO)):
             return None
-        plato = series.level(PLATO, BLOCK_H)
+        plato = series.level(PLATO, BLOCK_H, ages_h[0])
         assert plato is not None
         start_plato, og_plato = self._start_and_og_plato()
         has_started = start_plato - plato >= self.expected.started_after_plato(og_plato)
@@ -130,7 +162,7 @@ class BatchObservation:
         sugar = SugarAnalysis.latest(self.expected, self.lab, self.mass_balance, series)
         final_plato = highest_final_plato(sugar, self.expected.highest_final_plato(og_plato), self.expected, self.lab)
         sugar_g_l = sugar.g_l if sugar and sugar.describes(plato) else None
-        return Gravity(plato, og_plato, plato - final_plato, has_started, sugar_g_l)
+        return Gravity(plato, og_plato, plato - final_plato, has_started, sugar_g_l, self._saw_wort(og_plato))
 
     @cached_property
     def new_wort(self) -> Rise | None:
@@ -147,21 +179,34 @@ class BatchObservation:
         return min(max(YEAST_Q10 ** ((20 - temp_c) / 10), 1), MOST_TIME_FACTOR)
 
     @cached_property
+    def noise_time_factor(self) -> float:
+        """How many times longer gravity must be watched than with a quiet instrument."""
+        noise_plato = min((one.noise for one in self.series.instruments), default=0)
+        return min(max(noise_plato / QUIET_PLATO, 1), MOST_TIME_FACTOR)
+
+    @cached_property
     def chilled(self) -> bool:
         """Whether the tank has in the last day been much colder than while its first sugars went."""
         series = self.series
         now_c = series.latest(TEMP, 48)
         if now_c is None:
             return False
+        coldest_c = min(now_c, series.values(TEMP, 24).min(initial=now_c))
+        if self.working_c is None:
+            return now_c < ALWAYS_CHILLED_BELOW_C
+        return coldest_c < max(min(self.working_c - CHILLED_BY_C, CHILLED_BELOW_C), ALWAYS_CHILLED_BELOW_C)
+
+    @cached_property
+    def working_c(self) -> float | None:
+        """Its temperature on the day before its gravity began to fall and on the day after, or None if it has not."""
+        series = self.series
         fermenting_slots = np.flatnonzero(series.grid[:, PLATO] < (series.first_plato or 0) - MOVED_PLATO)
         if not len(fermenting_slots):
-            return now_c < ALWAYS_CHILLED_BELOW_C
-        coldest_c = min(now_c, series.values(TEMP, 24).min(initial=now_c))
-        if coldest_c < ALWAYS_CHILLED_BELOW_C:
-            return True
+            return None
         started_ago_h = (len(series.grid) - fermenting_slots[0]) * SLOT_H
-        working_c = series.level(TEMP, 48, max(started_ago_h - 24, 0))  # the day before it started, and the day after
-        return working_c is not None and coldest_c < min(working_c - CHILLED_BY_C, CHILLED_BELOW_C)
+        after_h = min(started_ago_h, 24)
+        soaked_h = self.hours - started_ago_h - (self.mass_balance.yeast_h or 0)
+        return series.level(TEMP, min(max(soaked_h, 0), 24) + after_h, started_ago_h - after_h)
 
     @property
     def deadband_plato(self) -> float:
@@ -191,6 +236,14 @@ class BatchObservation:
         """How far a block of gravities reaches back. A sample is a single point."""
         return 0 if self.by_hand else BLOCK_H
 
+    def _saw_wort(self, og_plato: float) -> bool:
+        series = self.series
+        if series.stated_og_plato is not None:
+            return True
+        if series.first_h > LATEST_WORT_H or (series.first_h > LATE_WORT_H and og_plato < LIGHTEST_LATE_WORT_PLATO):
+            return False
+        return og_plato >= self.expected.style.lightest_og_plato
+
     def _start_and_og_plato(self) -> tuple[float, float]:
         """Return the gravity that a fall is counted from, and the original gravity that attenuation is.
 
@@ -199,7 +252,7 @@ class BatchObservation:
         series = self.series
         first_plato, og_plato = series.first_plato, series.og_plato
         assert first_plato is not None and og_plato is not None
-        if series.first_h > SAW_PITCH_H and series.stated_og_plato is not None:
+        if series.soaked_plato is not None or (series.first_h > SAW_PITCH_H and series.stated_og_plato is not None):
             return og_plato, max(og_plato, 1)
         start_plato = max(first_plato, series.enriched(first_plato))
         return start_plato, max(min(og_plato, start_plato + OG_ABOVE_SENSOR_PLATO), 1)

@@ -12,6 +12,7 @@ from fermtwin.twin.alerts.observation import BatchObservation
 from fermtwin.twin.alerts.record import AlertRecord
 from fermtwin.twin.alerts.rules.sensors import judge_sensors
 from fermtwin.twin.alerts.rules.silence import judge_silence, may_be_silent
+from fermtwin.twin.alerts.sampling import DueSample, next_sample
 from fermtwin.twin.alerts.states import AlertStates
 from fermtwin.twin.alerts.verdicts import Finding, Raise, Verdict
 from fermtwin.twin.batch.activity_log import ActivityLog
@@ -74,6 +75,7 @@ class BatchTwin:
     # These are as of the last slot that was judged.
     profile: Profile = field(default_factory=Profile)
     estimate: Estimate | None = None
+    due_sample: DueSample | None = None
     forecast: Forecast | None = None
     sensor_diagnosis: Finding | None = None
 
@@ -196,9 +198,10 @@ class BatchTwin:
     def advance_clock(self, now_h: float) -> list[AlertRecord]:
         """Move the clock on, raise what silence calls for, and clear what a reading has ended."""
         self.now_h = max(self.now_h, now_h)
-        if not may_be_silent(self.history, self.now_h, self.alerts):
+        sample = self.due_sample if self.forecast else next_sample(self.record, None, self.profile.working_days)
+        if not may_be_silent(self.history, self.now_h, self.alerts, sample):
             return []
-        return self.apply(judge_silence(self.history, self.now_h, self.alerts))
+        return self.apply(judge_silence(self.history, self.now_h, self.alerts, sample))
 
     def rewind(self, hours: float) -> None:
         """Put the clock back, and forget what was measured after that hour."""
@@ -260,6 +263,7 @@ class BatchTwin:
 
         last = judgement.last
         self.estimate = last.obs.estimate if last else None
+        self.due_sample = next_sample(record, last.obs if last else None, self.profile.working_days)
         self.sensor_diagnosis = last.sensor_diagnosis if last else None
         if last is None or last.obs.hours < self.now_h:
             judgement.apply(judge_sensors(record.validator, self.sensor_diagnosis, self.now_h), self.now_h)

@@ -98,7 +98,7 @@ class Estimator:
     def _context(self) -> Context:
         started, history = self.record.started, self.record.history
         og_plato = started.og_plato or history.forgotten_first_plato
-        return Context(Expectations(started).family, og_plato, history.first_slot)
+        return Context(Expectations(started).style.family, og_plato, history.first_slot)
 
 
 def joined(result: InferenceResult, estimate: Estimate, hours: float) -> InferenceResult:

@@ -19,6 +19,7 @@ from fermtwin.twin.forecast.network import STEPS
 from fermtwin.twin.forecast.streaming import allow_for_hop_creep, forecast_fields
 from fermtwin.twin.profiles.expectations import Expectations
 from fermtwin.twin.profiles.profile import Profile
+from fermtwin.twin.record.remarks import Remarks
 from fermtwin.twin.schema.outputs import Forecast, PlanPoint
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import CHANNELS, SLOT_H, TEMP, closing_hour, slot_of
@@ -79,14 +80,16 @@ class Forecaster:
             [result] = self.models.forecaster.run([self.estimator.request(obs.series)])
             return self._foresee(result, obs, hopped_h)[0]
 
+        series, remarks = record.series_of(merged, hours), Remarks.of(record, hours)
         obs = BatchObservation(
-            record.series_of(merged, hours),
+            series,
             foresee,
-            Expectations(record.started, limits_at(hours), self.profile),
+            Expectations(record.started, limits_at(hours), self.profile, remarks.normal(series)),
             record.course.balance_at(hours),
             record.lab.until(hours),
             alerts,
             frozenset(channel for channel, name in enumerate(CHANNELS) if record.history.is_sensed(name, slot)),
+            remarks,
             looks_ahead,
         )
         return obs, diagnose_sensors(merged, obs)
@@ -95,16 +98,16 @@ class Forecaster:
         """Return a slot's forecast as people get it: with any outlook, and widened for any later dry hop."""
         obs, hopped_h = closed.obs, self.record.course.balance_at().hopped_h
         is_hopped_since = hopped_h is not None and hopped_h > obs.hours
-        changes: dict[str, Any] = {}
+        changes: dict[str, Any] = {"stage": obs.stage}
         if with_outlook or is_hopped_since:
             fields = self._fields(
                 closed.result, obs.series, with_outlook, hopped_h if is_hopped_since else closed.hopped_h
             )
             # The alcohol is of the gravity now, which the rules have gone by.
-            changes = {name: fields[name] for name in fields.keys() - _OF_THE_PRESENT}
+            changes |= {name: fields[name] for name in fields.keys() - _OF_THE_PRESENT}
         if self._stops_short(obs.forecast, obs.series, obs.alerts):
             changes["finish_hours"] = None
-        return obs.forecast.model_copy(update=changes) if changes else obs.forecast
+        return obs.forecast.model_copy(update=changes)
 
     def what_if(self, slot: int, plan: Sequence[PlanPoint], alerts: AlertStates) -> NeedsInference[Forecast]:
         """Make a slot's forecast again, under other setpoints. This changes nothing."""
@@ -144,7 +147,9 @@ class Forecaster:
         if estimate:
             result = joined(result, estimate, obs.hours)
         fields = self._fields(result, series, False, hopped_h)
-        if obs.expected.product in ("wine", None) and (wine := self._wine_window(series, slot_of(obs.hours))):
+        if obs.expected.style.product not in ("beer", "wash") and (
+            wine := self._wine_window(series, slot_of(obs.hours))
+        ):
             fields["wine"] = self.models.wine.forecast(wine)
         return Foreseen(Forecast(**self.header(obs.hours, "forecast"), **fields, model=model), estimate), result
 
@@ -155,7 +160,10 @@ class Forecaster:
         final = forecast.final_plato
         if "finished" in alerts.active or final is None or series.plato is None or series.og_plato is None:
             return False
-        highest_plato = Expectations(self.record.started, None, self.profile).highest_final_plato(series.og_plato)
+        called_normal = Remarks.of(self.record, series.hours).normal(series)
+        highest_plato = Expectations(self.record.started, None, self.profile, called_normal).highest_final_plato(
+            series.og_plato
+        )
         return final.median > max(highest_plato + MOVED_PLATO, series.plato - SETTLING_WITHIN_PLATO)
 
     def _hopped_h(self, hours: float, alerts: AlertStates) -> float | None:
@@ -169,7 +177,7 @@ class Forecaster:
         if hopped_h is not None:
             result = allow_for_hop_creep(result, max(series.hours - hopped_h, 0))
         by_hand = not self.record.history.is_sensed("plato", slot_of(series.hours))
-        fields = forecast_fields(result, series, with_outlook, by_hand)
+        fields = forecast_fields(result, series, with_outlook, by_hand, Expectations(self.record.started).style)
         if self.record.course.balance_at(series.hours).unmeasured:
             fields |= {"abv_percent": None, "attenuation_percent": None}
         return fields

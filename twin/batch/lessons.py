@@ -4,6 +4,7 @@ The forecasts are made again from the record as it ended, each knowing only what
 had ended, by its own time. So a slip that was put right does not count, and imported batches are scored too.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -21,6 +22,7 @@ from fermtwin.twin.profiles.expectations import Expectations
 from fermtwin.twin.profiles.golden import golden_plato
 from fermtwin.twin.profiles.memory import CellarMemory
 from fermtwin.twin.record.batch_record import BatchRecord
+from fermtwin.twin.record.remarks import Remarks
 from fermtwin.twin.schema.events import BatchLearnt
 from fermtwin.twin.schema.lessons import FittedCurve, Habit, Lesson, Score
 from fermtwin.twin.schema.ranges import OG_RANGE
@@ -73,6 +75,7 @@ def _lesson(record: BatchRecord, models: Models) -> Lesson | None:
     fermenting_h = 24 * seen.days[np.argmax(seen.plato <= og_plato - FERMENTING_SHARE * fall_plato)]
     has_curve = len(seen.plato) >= FEWEST_GRAVITIES and fall_plato >= LEAST_FALL_PLATO
     has_curve = has_curve and not record.course.balance_at().unmeasured
+    remarks = Remarks.of(record, math.inf)
     return Lesson(
         pitched=record.started.time,
         og_plato=round(og_plato, 2),
@@ -89,6 +92,7 @@ def _lesson(record: BatchRecord, models: Models) -> Lesson | None:
             for one in series.instruments
             if one.kind != "sample"
         },
+        called_normal=remarks.normal(series) if remarks.normal_h else None,
         score=_score(record, series, fermenting_h, models) if has_curve else None,
     )
 

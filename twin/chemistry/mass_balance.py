@@ -19,6 +19,7 @@ class MassBalance:
     unmeasured: bool = False  # something went in, and nobody said how much, or into how much beer
     added_h: float | None = None  # the hour of the last addition of any kind
     hopped_h: float | None = None  # the hour of the last dry hop
+    yeast_h: float | None = None  # the hour at which yeast was first logged
     sweetened_h: float | None = None  # the hour of the last addition that could raise the gravity
 
     def add(self, event: Addition | Fill, hours: float, pitched_l: float | None) -> None:
@@ -31,6 +32,8 @@ class MassBalance:
             added_l = event.volume_l or SUGAR_L_PER_KG * extract_kg
             if event.kind in ("sugar", "fruit") and not extract_kg:
                 self.unmeasured = True
+            if event.kind == "yeast" and self.yeast_h is None:
+                self.yeast_h = hours
             if event.kind == "dry_hop":
                 self.hopped_h = max(hours, self.hopped_h or 0)
         self.added_h = max(hours, self.added_h or 0)

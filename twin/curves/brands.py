@@ -29,7 +29,7 @@ FINAL_MARGIN_SIGMAS = 3  # The highest final gravity lies this many standard dev
 FINAL_MARGIN_PLATO = (0.6, 1.5)  # That margin is held within these limits.
 SIGMAS_PER_MEDIAN_DEVIATION = 1.4826
 LONGEST_STAY_H = 10_000  # A longer log has a wrong date, or was never ended.
-_SPLIT_BATCH = re.compile(r"(.*\d)\.\d{1,2}(\(\d+\))?")  # 1904.2, as brewery software numbers the parts of batch 1904
+SPLIT_BATCH = re.compile(r"(.*\d)\.\d{1,2}(\(\d+\))?")  # 1904.2, as brewery software numbers the parts of batch 1904
 _BLEND = re.compile(r"\d\s*[+&]\s*\w*\d|\bblend|\bassemblage|\bverschnitt", re.IGNORECASE)
 
 
@@ -141,7 +141,7 @@ def _why_unusable(log: BatchLog, tanks: Counter[str]) -> str | None:
     _, plato = thinned(log)
     if tanks[batch_id] > 1:
         return "split over several tanks"
-    if split := _SPLIT_BATCH.fullmatch(batch_id):
+    if split := SPLIT_BATCH.fullmatch(batch_id):
         parent = split[1]
         siblings = {f"{parent}.{number}" for number in range(1, 10)} - {batch_id}
         if parent in tanks or any(sibling in tanks for sibling in siblings):

@@ -8,6 +8,7 @@ reach gives a sharp end, a reach near 1 a long tail, and one under 1 a batch tha
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
+from fermtwin.twin.schema.lessons import FittedCurve
 
 # A curve's parameters are the columns of an array.
 LOG_FALL_DAYS = 0  # the days that the whole fall would take at the peak rate
@@ -48,6 +49,13 @@ class Curves:
         sugar = np.exp((1 - self._reach * (1 - reach_left)) / END_ROUNDING)
         slope = -self._peak_per_day * np.exp(rises - worked) * reach_left / slowing * sugar / (1 + sugar)
         return END_ROUNDING * np.log(1 + sugar), slope
+
+
+def parameters_of(curve: FittedCurve) -> Array:
+    """Return a stored curve as a row of parameters."""
+    return np.append(
+        np.log([curve.fall_days, curve.lag_days, curve.rise, curve.decline, curve.reach]), curve.attenuation
+    )
 
 
 def pace_at(temp_c: Array, per_c: float = PACE_PER_C) -> Array:

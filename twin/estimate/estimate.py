@@ -9,7 +9,8 @@ import numpy as np
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.estimate.draws import PATHS
 from fermtwin.twin.estimate.gravities import Gravities
-from fermtwin.twin.estimate.paths import Foresight, Futures
+from fermtwin.twin.estimate.pace import lagging_probability
+from fermtwin.twin.estimate.paths import OUTLOOK_DAYS, Foresight, Futures, Paths
 from fermtwin.twin.estimate.prior import draw_prior
 from fermtwin.twin.formats.serialization import Vector
 from fermtwin.twin.profiles.expectations import Expectations
@@ -20,6 +21,8 @@ from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.schema.outputs import Interval, PlanPoint
 from fermtwin.twin.series.cleaned import CleanedSeries
 
+LATER_DAYS = (2, 4, 7, 14, 21, OUTLOOK_DAYS)
+_LEVELS = np.array([0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98])
 _RANKS = (round(0.05 * PATHS), PATHS // 2 - 1, PATHS // 2, round(0.95 * PATHS) - 1)
 
 
@@ -42,6 +45,8 @@ class Estimate:
     measured_plato: Vector  # what a measurement would show
     final_plato: list[float]
     finish: list[float]  # how long until gravity is within 0.3 °P of that, on the scale of `FINISH_SCALE_H`
+    later_plato: Vector  # for each of `LATER_DAYS`, the true gravity at each of `_LEVELS`
+    lagging_probability: float  # that it has lately been far slower than its brand
     stay_hours: Interval | None  # when the cellar's habits would have it leave its tank
     widening: Widening  # of its intervals, by the cellar's own errors
     foresight: Foresight | None  # None for a batch that is sampled by hand
@@ -72,6 +77,8 @@ class Estimate:
             measured_plato=widened(np.sort(measured), widening.outlook).round(3).ravel(),
             final_plato=ends[0].round(3).tolist(),
             finish=ends[1].round(4).tolist(),
+            later_plato=_later_plato(paths),
+            lagging_probability=lagging_probability(seen, relatives.of_brand),
             stay_hours=usual_stay_h(relatives, record.started.time, series.hours),
             widening=widening,
             foresight=foresight,
@@ -84,6 +91,12 @@ class Estimate:
     def measured_at(self, hours: Array) -> Array:
         """Return the percentiles of what a measurement would show at some batch hours, as rows."""
         return self._interpolated(self.measured_plato, hours)
+
+    def probability_above(self, plato: float, hours: float) -> float:
+        """Return the probability that gravity will be above a level at a batch hour, two days or more ahead."""
+        rows = self.later_plato.reshape(len(LATER_DAYS), -1)
+        levels = [np.interp((hours - self.hours) / 24, LATER_DAYS, column) for column in rows.T]
+        return 1 - float(np.interp(plato, levels, _LEVELS, left=0, right=1))
 
     def arrival(self, plato: float, now_h: float, now_plato: float) -> Arrival:
         """Return when gravity will come down to a level, from where it stands now.
@@ -111,6 +124,11 @@ def widened(quantiles: Array, factor: float) -> Array:
     """Return rows of three percentiles, with the outer two `factor` times as far from the median."""
     median = quantiles[..., 1:2]
     return median + factor * (quantiles - median)
+
+
+def _later_plato(paths: Paths) -> Array:
+    rows = np.sort(paths.plato[paths.ahead_days.searchsorted(LATER_DAYS)])
+    return rows[:, (_LEVELS * PATHS).astype(int)].astype(float).round(3).ravel()
 
 
 def _percentiles(values: Array) -> Array:

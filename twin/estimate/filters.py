@@ -39,6 +39,7 @@ class Wander(NamedTuple):
 
 # A sensor's errors last for hours, and so look like a ferment that wanders more.
 BY_HAND, BY_SENSOR = Wander(0.09, 0.1, 0.05, 0.1), Wander(0.18, 0.2, 0.15, 0.18)
+SWAY_PER_NOISE = 3.0  # A noisy float also sways: its offset wanders by this many times its noise in a day.
 
 
 class States(NamedTuple):
@@ -56,7 +57,10 @@ class FilterBank:
 
     def __init__(self, curves: Array, seen: Gravities) -> None:
         """Follow the curves through all the gravities, to the time of the last."""
-        self.wander = BY_HAND if seen.by_hand else BY_SENSOR
+        self.wander = BY_HAND
+        if not seen.by_hand:
+            sways_plato = SWAY_PER_NOISE * float(seen.noise_plato[-1])
+            self.wander = BY_SENSOR._replace(offset_plato=max(BY_SENSOR.offset_plato, sways_plato))
         self._curves = Curves(curves.astype(FLOAT))
         self._top_plato = np.full(PATHS, max(seen.og_plato, OG_RANGE[0]), FLOAT)
         self._log_weights = np.zeros(PATHS, FLOAT)

@@ -20,8 +20,6 @@ SHORTEST_BLOCK_H = 6.0  # A sensor's gravities are taken as medians over at leas
 MOST_GRAVITIES = 20  # Blocks grow longer with their age, so that there are about this many.
 LATEST_TEMP_SLOTS = 4
 
-_USUAL_C = {"lager": 11.0, "white-wine": 15.0, "red-wine": 27.0, "wash": 30.0}
-
 
 @dataclass(frozen=True)
 class Gravities:
@@ -45,8 +43,13 @@ class Gravities:
         assert series.og_plato is not None
         hours = series.hours - SLOT_H * np.arange(len(series.grid))[::-1]
         temp_c = _temperatures(hours, series.grid[:, TEMP], Expectations(record.started))
-        thermal_days = np.cumsum(pace_at(temp_c) * np.diff(hours, prepend=0)) / 24
         has_gravity = np.isfinite(series.grid[:, PLATO])
+        pace, soaked_h = pace_at(temp_c), 0.0
+        if series.soaked_plato is not None and series.yeast_h:  # Its ferment began with its yeast.
+            soaked_h = float(hours[has_gravity & (hours <= series.yeast_h + SLOT_H)][-1])
+            pace[hours <= series.yeast_h] = 0
+            has_gravity &= hours >= soaked_h
+        thermal_days = np.cumsum(pace * np.diff(hours, prepend=0)) / 24
         at_h, plato = hours[has_gravity], series.grid[has_gravity, PLATO]
         by_hand = not record.history.is_sensed("plato", slot_of(series.hours))
         has_only_dates = by_hand and bool(((at_h % 24 == 0) | (at_h == SLOT_H)).all())
@@ -62,7 +65,7 @@ class Gravities:
             by_hand=by_hand,
             has_only_dates=has_only_dates,
             og_plato=series.og_plato,
-            is_og_stated=series.stated_og_plato is not None,
+            is_og_stated=series.stated_og_plato is not None or soaked_h > 0,
             now_days=series.hours / 24,
             now_thermal_days=float(thermal_days[-1]),
             temp_c=median(temp_c[-LATEST_TEMP_SLOTS:].tolist()),
@@ -84,7 +87,7 @@ def _temperatures(hours: Array, temp_c: Array, expected: Expectations) -> Array:
     if measured.any():
         return np.interp(hours, hours[measured], temp_c[measured])
     recipe = expected.started.recipe
-    return np.full(len(hours), recipe.temp_c if recipe else _USUAL_C.get(expected.family or "", 20.0))
+    return np.full(len(hours), recipe.temp_c if recipe else expected.style.usual_c)
 
 
 def block_medians(hours: Array, *columns: Array) -> Array:

@@ -62,7 +62,7 @@ def _earlier_curves(
     if band and not relatives.of_brand and band.median[0] >= OG_RANGE[0]:
         # A band has no temperatures, so its batches are taken to have had this one's.
         curve = _curve_of_band(tuple(band.hours), tuple(band.median)).copy()
-        curve[[LOG_FALL_DAYS, LOG_LAG_DAYS]] += np.log(seen.now_thermal_days / seen.now_days)
+        curve[[LOG_FALL_DAYS, LOG_LAG_DAYS]] += np.log(max(seen.now_thermal_days / seen.now_days, 0.1))
         curves, their_plato = np.vstack([curves, curve]), np.append(their_plato, band.median[0])
         weights = np.append(weights, SAME_BRAND)
     weights = weights / (1 + ((their_plato - og_plato) / (OTHER_OG_SHARE * og_plato)) ** 2) ** 2

@@ -38,10 +38,8 @@ KINDS = {
 
 def kinds_of(expected: Expectations, og_plato: float) -> dict[str, float]:
     """Return the kinds of ferment that a batch may be, each with its probability."""
-    if expected.family in ("alcohol-free", "mead", "seltzer"):
-        return {expected.family: 1}
-    if expected.product:
-        return {expected.product: 1}
+    if expected.style.product:
+        return {expected.style.curve: 1}
     beer_share = 0.85 if og_plato <= STRONGEST_USUAL_BEER_PLATO else 0.3
     return {"beer": beer_share, "wine": (1 - beer_share) / 2, "mead": (1 - beer_share) / 2}
 
@@ -50,6 +48,9 @@ def usual_curve(kind_name: str, expected: Expectations, og_plato: float) -> tupl
     """Return the middle and the spread of a kind's curves. A recipe's attenuation takes the place of the kind's."""
     kind, recipe = KINDS[kind_name], expected.started.recipe
     attenuation, attenuation_spread = kind.attenuation, kind.attenuation_spread
+    if expected.style.usual_attenuation and kind_name == expected.style.curve:
+        attenuation = expected.style.usual_attenuation
+        attenuation_spread = max(attenuation_spread, (attenuation - expected.style.least_attenuation) / 2)
     if recipe and recipe.attenuation_percent:
         attenuation, attenuation_spread = recipe.attenuation_percent / 100, STATED_ATTENUATION_SPREAD
     shape = np.log([kind.fall_days, kind.lag_days, USUAL_RISE, USUAL_DECLINE, kind.reach])

@@ -11,6 +11,7 @@ from fermtwin.twin.estimate.paths import FINISH_SCALE_H, FINISH_WITHIN_PLATO, SE
 from fermtwin.twin.forecast.features import Context, make_inputs
 from fermtwin.twin.forecast.model import STATE_SHAPE, InferenceRequest, InferenceResult
 from fermtwin.twin.formats.serialization import Vector
+from fermtwin.twin.profiles.styles import Style
 from fermtwin.twin.schema.outputs import Interval, QuantileSeries
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import PH, SLOT_H
@@ -19,7 +20,6 @@ PH_VALID_H = 24.0  # pH is forecast only while it has been measured this recentl
 NEARLY_DONE_H = 4.0  # with less left than this, the finish is looked for in the readings
 HOP_CREEP_H = 336.0
 HOP_CREEP_PLATO = 1.5
-LIGHTEST_BELIEVED_OG_PLATO = 4.0  # a lower original gravity gives no believable attenuation or alcohol
 MIN_OUTLOOK_DAYS = 4
 RATE_STEPS = 4  # the published rate is that of the next two hours
 
@@ -55,7 +55,7 @@ def _checksum(grid: Array, context: Context, model: str) -> int:
 
 
 def forecast_fields(
-    result: InferenceResult, series: CleanedSeries, with_outlook: bool, by_hand: bool
+    result: InferenceResult, series: CleanedSeries, with_outlook: bool, by_hand: bool, style: Style
 ) -> dict[str, Any]:
     """Return a `Forecast`'s own fields, rounded, and None where there is no basis for them."""
     ph = _quantile_series(result.ph, 3) if series.latest(PH, PH_VALID_H) is not None else None
@@ -73,7 +73,7 @@ def forecast_fields(
         else None,
         "rate_plato_per_day": round(max(float(median[0] - median[RATE_STEPS]), 0) * 24 / (RATE_STEPS * SLOT_H), 1),
     }
-    if series.og_plato is not None and series.og_plato >= LIGHTEST_BELIEVED_OG_PLATO:
+    if series.og_plato is not None and (series.stated_og_plato or series.og_plato >= style.lightest_og_plato):
         # A sensor's gravity now is the forecast's first two steps, extended back by one.
         plato = min(series.plato if by_hand else float(2 * median[0] - median[1]), series.og_plato)
         fields["attenuation_percent"] = round(100 * (1 - plato / series.og_plato), 1)

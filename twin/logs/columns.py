@@ -127,6 +127,7 @@ _UNIT_SPELLINGS = {
 # Values cannot tell bar from psi, so these columns count only with a unit in the header.
 _NEED_A_UNIT = {"hours", "pressure_bar", "co2_ppm", "ethanol_ppm", "ethanol_g_l", "biomass_g_l", "extract_kg"}
 _NEED_A_UNIT |= LAB_RANGES.keys()
+_INSTRUMENT_WORDS = {"float", "sensor", "probe", "hydrometer", "tilt", "ispindel", "pill", "measured", "actual"}
 # Beside a date, these are a tally or a clock rather than the time from the pitch.
 TALLIES = {"day", "days", "hour"}
 
@@ -197,6 +198,10 @@ def recognise(header: str, is_typed: bool = False) -> Meaning | None:
         return _MEANINGS["note"]
     if key.startswith(("pitchrate", "pitchingrate")):  # Its unit has too many spellings to list.
         return _MEANINGS["pitchrate"]
+    # A known name with its unit may follow a word that says what measured it, as in "Float Plato [°P]".
+    words = words_of(header)
+    if len(words) > 1 and words[0] in _INSTRUMENT_WORDS and (meaning := _MEANINGS.get("".join(words[1:]))):
+        return meaning if meaning.field in MEASURED else None
     # A remark in brackets is harmless after a date. After a measurement it may be a unit or a place we do not know.
     meaning = _MEANINGS.get(key_of(re.split(r"[(\[]", header)[0]))
     return meaning if meaning and meaning.field in ("time", "start", "ph", "note", "pitch_rate") else None

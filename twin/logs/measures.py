@@ -22,7 +22,7 @@ from fermtwin.twin.logs.columns import MEASURED, unit_of
 from fermtwin.twin.logs.numbers import read_numbers
 from fermtwin.twin.logs.options import LogOptions
 from fermtwin.twin.logs.table import Table
-from fermtwin.twin.schema.ranges import LAB_RANGES, OG_RANGE, RANGES
+from fermtwin.twin.schema.ranges import HEAVIEST_USUAL_PLATO, LAB_RANGES, OG_RANGE, RANGES
 
 _RANGES = (
     RANGES | LAB_RANGES | {"refractometer": (0.0, RANGES["plato"][1]), "og_plato": OG_RANGE, "volume_l": (0.1, 1e8)}
@@ -30,7 +30,7 @@ _RANGES = (
 _STATED_RANGES = RANGES | {"og_plato": OG_RANGE, "real_extract_plato": (0.0, RANGES["plato"][1])}
 _EXPORT_ROUNDING = 0.005  # A value at a limit may come back from another unit this far past it.
 _TILT_WAKING = (999.0, 537.2, 537.0)  # A Tilt sends 999 °F as it wakes, which some apps convert to °C.
-_NEAR_LIMIT_PLATO = 5  # A float that is out of the wort reads within this of the highest possible gravity.
+_NEAR_LIMIT_PLATO = 5  # A float that is out of the wort reads within this of the heaviest usual gravity, or above.
 _CONVERSIONS: dict[str, Callable[[Array], Array]] = {
     "sg": lambda sg: plato_from_sg(scales.as_sg(sg)),
     "baume": plato_from_baume,
@@ -173,11 +173,10 @@ def _read_measure(
 def _out_of_the_wort(plato: Array) -> NDArray[np.bool_]:
     """Mark the readings of a float that is out of the wort.
 
-    A float lying on its side reads around the upper limit, so a few of its readings fall just inside.
+    A float lying on its side reads as heavy as the must of an ice wine, but only a must begins there.
     """
-    limit = RANGES["plato"][1]
-    around = np.abs(plato - limit) < _NEAR_LIMIT_PLATO
-    return around & (np.sum(around & (plato > limit)) > np.sum(around) / 2)
+    around = plato > HEAVIEST_USUAL_PLATO - _NEAR_LIMIT_PLATO
+    return around & (around.any() and not around[np.isfinite(plato)][0])
 
 
 def _column_unit(

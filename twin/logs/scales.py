@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.logs.table import Column
-from fermtwin.twin.schema.ranges import RANGES
+from fermtwin.twin.schema.ranges import HEAVIEST_USUAL_PLATO, RANGES
 
 SG_RANGE = (0.9, 1.25)  # Every ferment's specific gravity lies in this range.
 LOWEST_WORT_PLATO = 2  # From here up, a value cannot be an SG.
@@ -50,7 +50,7 @@ def typed_as_sg(cells: Sequence[str], values: Array) -> NDArray[np.bool_]:
     has_three_decimals = np.array([cell[-4:-3] in (".", ",") and cell[-3:].isdigit() for cell in cells])
     is_finer_than_hundredths = np.abs(values * 100 - np.round(values * 100)) > ROUNDING_ERROR
     wort_is_as_precise = (
-        (has_three_decimals | is_finer_than_hundredths) & _between(values, LOWEST_WORT_PLATO, RANGES["plato"][1])
+        (has_three_decimals | is_finer_than_hundredths) & _between(values, LOWEST_WORT_PLATO, HEAVIEST_USUAL_PLATO)
     ).any()
     return has_three_decimals & _between(values, *SG_RANGE) & ~wort_is_as_precise
 
@@ -80,7 +80,7 @@ def settle_gravity_unit(column: Column, values: Array, chosen: str | None) -> st
     if is_sg:
         units = "sg"
     elif too_high:
-        units = f"oechsle or points, or plato if the values over {RANGES['plato'][1]:g} are a sensor's faults"
+        units = f"oechsle or points, or plato if the values over {HEAVIEST_USUAL_PLATO:g} are a sensor's faults"
     elif is_not_sg:
         units = "plato, brix, baume, oechsle or points"
     else:
@@ -98,9 +98,9 @@ def _too_high_for_plato(values: Array) -> bool:
     A value that has only lost its decimal point lies further from the others, and does not count.
     """
     values = as_sg(values)
-    most_plato = RANGES["plato"][1]
+    most_plato = HEAVIEST_USUAL_PLATO
     wort = values[_between(values, LOWEST_WORT_PLATO, most_plato)]
-    possible = _between(values, *RANGES["plato"]) & (values != 0)
+    possible = _between(values, RANGES["plato"][0], HEAVIEST_USUAL_PLATO) & (values != 0)
     above = values[(values > most_plato) & (values <= MOST_GRAVITY_POINTS)]
     if len(above) <= MOST_FAULTY_SHARE * possible.sum():
         return False
@@ -113,7 +113,7 @@ def _may_be_points(values: Array) -> bool:
     A ferment that starts at 38 and is read in whole numbers is more likely SG 1.038 than 38 °P.
     """
     values = values[np.isfinite(values)]
-    return bool((values % 1 == 0).all() and _between(values, STRONGEST_USUAL_PLATO + 1, RANGES["plato"][1]).any())
+    return bool((values % 1 == 0).all() and _between(values, STRONGEST_USUAL_PLATO + 1, HEAVIEST_USUAL_PLATO).any())
 
 
 def evident_gravity_unit(cells: Sequence[str], values: Array) -> str | None:
@@ -126,8 +126,8 @@ def evident_gravity_unit(cells: Sequence[str], values: Array) -> str | None:
     typed = typed_as_sg(cells, values).any()
     values = as_sg(values)
     near_one = values[_between(values, *SG_RANGE)]
-    wort = values[_between(values, LOWEST_WORT_PLATO, RANGES["plato"][1])]
-    possible = _between(values, *RANGES["plato"]) & (values != 0)
+    wort = values[_between(values, LOWEST_WORT_PLATO, HEAVIEST_USUAL_PLATO)]
+    possible = _between(values, RANGES["plato"][0], HEAVIEST_USUAL_PLATO) & (values != 0)
     if not len(near_one):
         return "plato" if possible.any() else None
     passes_mid_ferment = len(np.unique(wort[wort < MID_FERMENT_PLATO])) >= FEWEST_MID_FERMENT_VALUES

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
+from fermtwin.twin.estimate.curve import parameters_of
 from fermtwin.twin.schema.events import BatchLearnt, BatchStarted
 from fermtwin.twin.schema.lessons import Lesson
 from fermtwin.twin.series.grid import SLOT_H
@@ -117,21 +118,14 @@ class CellarMemory:
     def _table(self) -> _Table:
         events = [(one, one.lesson) for one in self.batches.values() if one.lesson]
         lessons = [lesson for _, lesson in events]
-        shapes = [
-            [curve.fall_days, curve.lag_days, curve.rise, curve.decline, curve.reach, curve.attenuation]
-            if (curve := lesson.curve)
-            else [np.nan] * 6
-            for lesson in lessons
-        ]
-        curves = np.array(shapes).reshape(-1, 6)
-        curves[:, :-1] = np.log(curves[:, :-1])
+        curves = [parameters_of(lesson.curve) if lesson.curve else np.full(6, np.nan) for lesson in lessons]
         identities = (f"{one.record_id} {one.revision}".encode() for one, _ in events)
         return _Table(
             lessons=lessons,
             ended=[one.time for one, _ in events],
             names=np.array([_names(one) for one, _ in events], str).reshape(-1, 3),
             kinds=[lesson.curve.kind if lesson.curve else "" for lesson in lessons],
-            curves=curves,
+            curves=np.array(curves).reshape(-1, 6),
             og_plato=np.array([lesson.og_plato for lesson in lessons]),
             stay_h=np.array([(one.time - lesson.pitched) / timedelta(hours=1) for one, lesson in events]),
             end_weekday=np.array([one.time.weekday() for one, _ in events], int),

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import lru_cache
 from statistics import median
 from typing import Self
@@ -12,11 +13,18 @@ import numpy as np
 from fermtwin.twin.curves.brands import FEWEST_BATCHES, LONGEST_H, fit_band, has_risen
 from fermtwin.twin.profiles.memory import CellarMemory
 from fermtwin.twin.schema.events import BatchStarted
-from fermtwin.twin.schema.lessons import Habit, Lesson
+from fermtwin.twin.schema.lessons import Habit, Lesson, Normal
 from fermtwin.twin.schema.references import Reference
 
 LIKE_OG_SHARE = 0.15  # A batch whose first gravity is further than this from its brand's is another beer, or a part.
 LIKE_END_PLATO = 2.0  # One that ended further than this from its brand was faulty, or was cut short.
+MORE_TO_FALL_PLATO, FALLEN_SHARE = 0.45, 0.7
+WEEKDAYS = (0, 1, 2, 3, 4)
+LATEST_BATCHES, WORKING_DAYS_SAMPLES = (
+    20,
+    40,
+)  # It takes this many samples, of the latest batches, to show others.
+WORKING_DAY_SHARE = 0.4  # A working day has this share of the samples of the busiest.
 HABIT_BATCHES = 5  # An instrument's habits are those of this many of its latest batches.
 
 
@@ -30,13 +38,17 @@ class Profile:
     temp_c: tuple[float, float] | None = None  # the range in which it ferments
     ph: tuple[float, float] | None = None  # its lowest and its highest
     instruments: dict[str, Habit] = field(default_factory=dict)  # of the whole cellar
+    called_normal: Normal = field(default_factory=Normal)  # One batch is enough for this, since a person has said so.
+    falls_until_h: float = 0.0  # Until then many of its batches, or its style's, have had more to fall.
+    working_days: tuple[int, ...] = WEEKDAYS  # on which the cellar samples, by UTC, with Monday as 0
 
     def renewed(self, started: BatchStarted, memory: CellarMemory) -> Self:
         """Return the profile for a batch, which is this one unless its brand or the earlier lessons have changed."""
-        checksum = zlib.crc32((started.brand or "").encode(), memory.checksum_at(started.time))
+        checksum = zlib.crc32(repr((started.brand, started.style)).encode(), memory.checksum_at(started.time))
         if checksum == self.checksum:
             return self
-        lessons = memory.relatives(started, started.time).of_brand
+        relatives = memory.relatives(started, started.time)
+        lessons = relatives.of_brand
         return type(self)(
             checksum=checksum,
             batches=len(lessons),
@@ -44,6 +56,9 @@ class Profile:
             temp_c=_usual_range([one.temp_c for one in lessons if one.temp_c]),
             ph=_usual_range([one.ph for one in lessons if one.ph]),
             instruments=_habits(memory.known_at(started.time)),
+            called_normal=_called_normal([one.called_normal for one in lessons if one.called_normal]),
+            falls_until_h=_falls_until_h(lessons) or _falls_until_h(relatives.of_style[-LATEST_BATCHES:]),
+            working_days=_working_days(memory.known_at(started.time)[-LATEST_BATCHES:]),
         )
 
 
@@ -69,6 +84,32 @@ def _usual_range(ranges: Sequence[tuple[float, float]]) -> tuple[float, float] |
     if len(ranges) < FEWEST_BATCHES:
         return None
     return round(median(low for low, _ in ranges), 2), round(median(high for _, high in ranges), 2)
+
+
+def _called_normal(calls: Sequence[Normal]) -> Normal:
+    """Return the latest value of each kind that was called normal."""
+    latest: dict[str, object] = {}
+    for call in calls:
+        latest |= call.model_dump(exclude_none=True)
+    return Normal.model_validate(latest)
+
+
+def _falls_until_h(lessons: Sequence[Lesson]) -> float:
+    """Return the hour by which most of some batches had come near to their ends, or 0 if they are too few."""
+    ends_h = []
+    for lesson in lessons:
+        has_more = np.array(lesson.plato) > lesson.plato[-1] + MORE_TO_FALL_PLATO
+        if lesson.curve and has_more.any():
+            ends_h.append(lesson.hours[np.flatnonzero(has_more)[-1] + 1])
+    return round(float(np.quantile(ends_h, FALLEN_SHARE)), 1) if len(ends_h) >= FEWEST_BATCHES else 0.0
+
+
+def _working_days(lessons: Sequence[Lesson]) -> tuple[int, ...]:
+    times = [one.pitched + timedelta(hours=hours) for one in lessons if one.by_hand for hours in one.hours]
+    if len(times) < WORKING_DAYS_SAMPLES:
+        return WEEKDAYS
+    counts = np.bincount([time.weekday() for time in times])
+    return tuple(np.flatnonzero(counts >= WORKING_DAY_SHARE * counts.max()).tolist())
 
 
 def _habits(lessons: Sequence[Lesson]) -> dict[str, Habit]:

@@ -1,8 +1,11 @@
-"""The families of ferment that the twin tells apart, and how a brewer's own style name maps to one."""
+"""Reads the table of products, styles and yeasts, and finds a batch's row by the brewer's own words."""
 
 import re
-from functools import lru_cache
-from typing import Literal, get_args
+import tomllib
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
 
 from fermtwin.twin.schema.events import Product
 
@@ -21,43 +24,78 @@ Family = Literal[
 ]
 FAMILIES: tuple[Family, ...] = get_args(Family)
 
-# The first match wins: an alcohol-free IPA is alcohol-free, and a white IPA is no wine.
-_WORDS: dict[Family, str] = {
-    "alcohol-free": r"alcohol.?free|non.?alcoholic|(low|no).?alcohol|sans alcool|alkoholfrei\w*|nablab",
-    "seltzer": r"seltzer",
-    "mixed-culture": r"mixed|brett\w*|lambic|gueuze|wild|flanders|oud bruin",
-    "kettle-sour": r"sour|gose|berliner|s[uû]re",
-    "wash": r"wash|whiske?y|bourbon mash",
-    "ipa": r"\w{0,2}ipa|india pale",
-    "lager": r"\w*lager|pils\w*|helles|\w*bock|m[aä]rzen|dunkel|schwarzbier|kellerbier|festbier|vienna|baltic porter",
-    "ale": r"\w*ale|stout|porter|\w*weizen|weiss\w*|wit(bier)?|wheat|saison|tripel|dubbel|bitter|k[oö]lsch"
-    r"|barley.?wine",
-    "mead": r"mead|melomel|hydromel",
-    "red-wine": r"red.wine|cabernet|merlot|pinot noir|syrah|shiraz|malbec|tempranillo|zinfandel",
-    "white-wine": r"white.wine|ros[eé].wine|chardonnay|riesling|sauvignon blanc|pinot gri\w+|chenin",
-}
-_PATTERNS = {family: re.compile(rf"\b({words})\b", re.IGNORECASE) for family, words in _WORDS.items()}
-_PRODUCTS: dict[Family, Product] = {
-    "white-wine": "wine",
-    "red-wine": "wine",
-    "mead": "wine",
-    "seltzer": "wine",
-    "wash": "wash",
-}
+
+@dataclass(frozen=True)
+class Style:
+    """One row of `styles.toml`, with all that it takes from the rows that it is like."""
+
+    curve: str  # the kind of its usual curves
+    usual_c: float  # which stands in where no temperature is known
+    limits_c: tuple[float, float]
+    limits_ph: tuple[float, float]
+    least_attenuation: float  # apparent, as a share. A batch that settles short of this has stopped short
+    starts_within_h: float  # at 20 °C
+    longest_days: float  # at 20 °C. A batch that will take longer is sluggish
+    steady_h: float  # for which a sensor's gravity must hold at 20 °C, to count as finished
+    may_be_wine: bool  # so that a sugar analysis says whether it is dry
+    tests_diacetyl: bool
+    confirm: str  # the codes of what to do when it looks finished, and when it stalls
+    remedy: str
+    product: Product | None = None
+    family: Family | None = None  # as the LSTM and the simulators know it
+    any_product: bool = False  # its words count whatever product is stated
+    ends_dry: bool = False  # all its sugar should ferment, in place of `least_attenuation`
+    usual_attenuation: float | None = None  # where that is not its curve's
+    lightest_og_plato: float = 4.0  # a tank that begins lighter than this holds no wort
+    soaks_below_c: float = -10.0  # before it has started, it is soaking if it is colder than this,
+    soaks_above_c: float = 100.0  # or being soured if it is warmer than this
+    uncooled_up_to_plato: float = 0.0  # up to this original gravity, its vessel is taken to have no cooling
 
 
-def product_of(family: Family) -> Product:
-    return _PRODUCTS.get(family, "beer")
+class _Table(NamedTuple):
+    rows: dict[str, Style]  # of the products and the styles, by name
+    style_words: list[tuple[re.Pattern[str], str]]
+    yeasts: list[tuple[re.Pattern[str], dict[str, Any]]]
 
 
 @lru_cache(maxsize=1_024)
+def style_of(style: str | None, product: Product | None = None, yeast_strain: str | None = None) -> Style:
+    """Return the first row that a style's name points to and that suits the product, as its yeast changes it."""
+    table, words = _table(), (style or "").replace("_", " ")
+    named = (table.rows[name] for pattern, name in table.style_words if pattern.search(words))
+    suited = (row for row in named if row.any_product or product in (None, row.product))
+    row = next(suited, table.rows[product or "unknown"])
+    for pattern, changes in table.yeasts:
+        if row.tests_diacetyl and pattern.search(f"{yeast_strain or ''} {words}"):
+            row = replace(row, **changes)
+    return row
+
+
 def family_of(style: str | None, product: Product | None = None) -> Family | None:
-    """Return the first family that a style name points to and that agrees with the stated product, or None."""
-    if product == "wash":
-        return "wash"
-    words = (style or "").replace("_", " ")
-    for family, pattern in _PATTERNS.items():
-        # Breweries book a seltzer as beer, and wineries as wine.
-        if pattern.search(words) and (product in (None, product_of(family)) or family == "seltzer"):
-            return family
-    return None
+    return style_of(style, product).family
+
+
+def product_of(family: Family) -> Product:
+    product = _table().rows[family].product
+    assert product is not None
+    return product
+
+
+@cache
+def _table() -> _Table:
+    data = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    written = data["products"] | data["styles"]
+
+    def fields(row: dict[str, Any]) -> dict[str, Any]:
+        inherited = fields(written[row["like"]]) if "like" in row else {}
+        own = {name: tuple(value) if isinstance(value, list) else value for name, value in row.items()}
+        return inherited | {name: value for name, value in own.items() if name not in ("like", "words")}
+
+    def pattern(row: dict[str, Any]) -> re.Pattern[str]:
+        return re.compile(r"\b({})\b".format(row["words"].replace("\n", "")), re.IGNORECASE)
+
+    return _Table(
+        rows={name: Style(**fields(row)) for name, row in written.items()},
+        style_words=[(pattern(row), name) for name, row in data["styles"].items()],
+        yeasts=[(pattern(row), fields(row)) for row in data["yeasts"].values()],
+    )

@@ -70,7 +70,7 @@ class BatchRecord:
 
     def __post_init__(self) -> None:
         self.course = Course.of(self.entries, self.parents, self.opening_balance)
-        self._rough_until_h = last_rough_h(self)
+        self._index_entries()
 
     @classmethod
     def begin(cls, started: BatchStarted, record_id: str | None = None, is_announced: bool = True) -> Self:
@@ -160,10 +160,17 @@ class BatchRecord:
         return self.series_of(self.history.merged(slot + 1), closing_hour(slot))
 
     def series_of(self, merged: Merged, hours: float) -> CleanedSeries:
-        history, enriched = self.history, self.course.balance_at(hours).enriched
+        history, balance = self.history, self.course.balance_at(hours)
         first_plato, first_h = history.forgotten_first_plato, history.forgotten_first_h
         return CleanedSeries(
-            merged.grid, hours, self.started.og_plato, first_plato, enriched, first_h, merged.instruments
+            merged.grid,
+            hours,
+            self.started.og_plato,
+            first_plato,
+            balance.enriched,
+            first_h,
+            merged.instruments,
+            balance.yeast_h,
         )
 
     def stated_og_plato(self, hours: float) -> float | None:
@@ -336,7 +343,7 @@ class BatchRecord:
         moved_in = self.stay.since if len(course.stays) > 1 else pitch.moved_in
         self.started = pitch.model_copy(update={"tank_id": self.stay.tank_id, "moved_in": moved_in})
         self.history.arrived_h = self.hours_at(self.stay.since)
-        self._rough_until_h = last_rough_h(self)
+        self._index_entries()
         if has_moved:
             self.validator = ReadingValidator()
         if shift_h:
@@ -345,6 +352,11 @@ class BatchRecord:
             add_samples(self, slot_begins_h)
             self.mark_unjudged(0 if shift_h else from_h)
         self.revision += 1
+
+    def _index_entries(self) -> None:
+        """Note the few entries that are looked for at every reading or slot."""
+        self._rough_until_h = last_rough_h(self)
+        self.telling_notes = [event for event in self.events() if isinstance(event, Note) and event.is_telling]
 
     def _count_from(self, shift_h: float) -> None:
         """Count every hour from a pitch that is `shift_h` later."""
@@ -404,7 +416,7 @@ class BatchRecord:
 def _times_that_matter(old: Entry | None, new: Entry | None) -> list[datetime]:
     """Return the times from which a change of an entry alters what the twin makes of the batch."""
     events = [entry.event for entry in (old, new) if entry and not entry.is_withdrawn]
-    events = [event for event in events if not isinstance(event, Note)]
+    events = [event for event in events if not isinstance(event, Note) or event.is_telling]
     unlabelled = [event.model_copy(update=dict.fromkeys(_LABELS)) for event in events]
     if len(events) == 2 and unlabelled[0] == unlabelled[1]:
         return []

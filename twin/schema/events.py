@@ -10,7 +10,7 @@ from fermtwin.twin.chemistry.units import Units, plato_from_hydrometer
 from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.schema.base import Message, Name, Text, Time
 from fermtwin.twin.schema.lessons import Lesson
-from fermtwin.twin.schema.outputs import AlertKind, PlanPoint
+from fermtwin.twin.schema.outputs import AlertKind, PlanPoint, Stage, TeachableKind
 from fermtwin.twin.schema.ranges import LAB_RANGES, RANGES, Celsius, OgPlato, Ph, Plato, SugarGL, within
 from fermtwin.twin.schema.recipe import Recipe
 from fermtwin.twin.schema.references import Reference
@@ -232,6 +232,15 @@ class Note(EntryEvent):
 
     type: Literal["note"] = "note"
     note: Text
+    stage: Stage | None = Field(default=None, description="The stage that the batch is in from now")
+    normal: TeachableKind | None = Field(
+        default=None, description="A kind of alert whose cause is normal for this beer"
+    )
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether the twin judges by it."""
+        return bool(self.stage or self.normal)
 
 
 class Amendment(Action):

@@ -43,6 +43,14 @@ class Score(Message):
     twelve_hour_ratios: Ratios = Field(default=[], description="The same, of a sensor's 12 h forecasts")
 
 
+class Normal(Message):
+    """The values that people have called normal, after an alert about them."""
+
+    attenuation: Value | None = Field(default=None, description="At which it ends, as a share")
+    temp_c: tuple[Value, Value] | None = None
+    ph: tuple[Value, Value] | None = None
+
+
 class Lesson(Message):
     """How one batch went."""
 
@@ -55,6 +63,7 @@ class Lesson(Message):
     temp_c: tuple[Value, Value] | None = Field(default=None, description="The range that it fermented in")
     ph: tuple[Value, Value] | None = Field(default=None, description="Its lowest and its highest")
     instruments: dict[Name, Habit] = Field(default={}, max_length=MOST_POINTS)
+    called_normal: Normal | None = None
     score: Score | None = None
 
     @model_validator(mode="after")

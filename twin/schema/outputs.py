@@ -34,6 +34,9 @@ AlertKind = Literal[
     "inputs_lost",
     "tank_fault",
 ]
+TeachableKind = Literal[
+    "late_start", "sluggish", "stuck", "off_reference", "temperature_high", "temperature_low", "ph_abnormal"
+]  # A person may say that the cause of one of these is normal for a beer.
 Stage = Literal["soaking", "lag", "fermenting", "resting", "crashing", "conditioning"]
 Severity = Literal["info", "warning", "critical"]
 ProposalStatus = Literal["solved", "rule", "fallback", "failed"]

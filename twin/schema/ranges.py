@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 RANGES = {
-    "plato": (-6.0, 40.0),
+    "plato": (-6.0, 52.0),
     "temp_c": (-10.0, 55.0),
     "setpoint_c": (-10.0, 55.0),
     "ph": (2.0, 8.5),
@@ -23,6 +23,9 @@ LAB_RANGES = {
     "nitrogen_mg_l": (0.0, 2_000.0),
     "sugar_g_l": (-5.0, 500.0),  # an analyser's error can put a dry wine a little under zero
 }
+HEAVIEST_USUAL_PLATO = (
+    40.0  # Only the must of a sweet wine is heavier. Otherwise it is a wrong unit, or a float in air.
+)
 OG_RANGE = (2.0, RANGES["plato"][1])
 
 

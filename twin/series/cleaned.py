@@ -14,6 +14,7 @@ from fermtwin.twin.series.instruments import Instrument
 
 LATEST_WINDOW_H = 2  # short enough to follow a fast ferment
 LEVEL_WINDOW_H = 6  # long enough to outvote a float's bubbles and a sensor's settling
+UNFERMENTED_PLATO = 0.5  # less than this is the instrument
 GRAVITY_VALID_H = 48  # so that one missed morning sample does not leave a batch without a gravity
 
 
@@ -31,6 +32,7 @@ class CleanedSeries:
     enriched: Callable[[float], float] = float  # the original gravity, with what has been added since
     forgotten_first_h: float | None = None
     instruments: tuple[Instrument, ...] = ()  # of gravity
+    yeast_h: float | None = None  # when yeast was first logged
 
     def values(self, channel: int, within_h: float, ago_h: float = 0) -> Array:
         """Return what was measured during the `within_h` hours that ended `ago_h` ago."""
@@ -62,6 +64,12 @@ class CleanedSeries:
     def at(self, channel: int, hours: float) -> float | None:
         """Return the median of the six hours up to a batch hour."""
         return self.level(channel, LEVEL_WINDOW_H, self._ago_h(hours))
+
+    def before(self, channel: int, hours: float) -> float | None:
+        """Return the latest value as it stood at a batch hour."""
+        ages_h = self.ages_h(channel)
+        earlier_h = ages_h[ages_h >= self._ago_h(hours)]
+        return self.level(channel, LATEST_WINDOW_H, earlier_h[0]) if len(earlier_h) else None
 
     def after(self, channel: int, hours: float) -> float | None:
         """Return the first value since a batch hour or, with none, the latest."""
@@ -110,7 +118,15 @@ class CleanedSeries:
     def og_plato(self) -> float | None:
         """The original gravity as stated, or else as first seen, with what has been added since."""
         pitched_plato = self.stated_og_plato or self.first_plato
-        return None if pitched_plato is None else self.enriched(pitched_plato)
+        return None if pitched_plato is None else max(self.enriched(pitched_plato), self.soaked_plato or -math.inf)
+
+    @cached_property
+    def soaked_plato(self) -> float | None:
+        """The gravity when its yeast went in, if nothing had fermented by then. Skins give up sugar as they soak."""
+        if self.yeast_h is None or self.first_plato is None:
+            return None
+        plato = self.before(PLATO, self.yeast_h)
+        return plato if plato is not None and plato > self.first_plato - UNFERMENTED_PLATO else None
 
     @cached_property
     def first_h(self) -> float:

@@ -5,8 +5,9 @@ from typing import Literal
 
 from fermtwin.twin.chemistry.lab_calculations import OG_TOLERANCE_PLATO, UNFERMENTED_H
 from fermtwin.twin.chemistry.units import plato_from_sg, to_celsius
+from fermtwin.twin.profiles.styles import style_of
 from fermtwin.twin.schema.events import BatchStarted
-from fermtwin.twin.schema.ranges import RANGES
+from fermtwin.twin.schema.ranges import HEAVIEST_USUAL_PLATO, RANGES
 from fermtwin.twin.series.history import MAX_SENSORS
 
 Quality = Literal["good", "fahrenheit", "sg", "impossible", "jump"]
@@ -104,6 +105,8 @@ def _drop_wrong_values(
     usual_c = started.recipe.temp_c if sensor.temp_c is None and started.recipe else sensor.temp_c
     for name, value in list(values.items()):
         low, high = RANGES[name]
+        if name == "plato" and not _may_be_heavy(started):
+            high = HEAVIEST_USUAL_PLATO
         if name in ("temp_c", "setpoint_c") and _is_fahrenheit(value, usual_c):
             quality, reason = "fahrenheit", f"{name} {value:g} looks like °F"
         elif name == "plato" and _is_sg(value, sensor, hours, started):
@@ -118,6 +121,12 @@ def _drop_wrong_values(
         reasons.append(reason)
         values.pop(name, None)
     return quality, "; ".join(reasons) or None
+
+
+def _may_be_heavy(started: BatchStarted) -> bool:
+    if started.og_plato is not None:
+        return started.og_plato > HEAVIEST_USUAL_PLATO - JUMP_PLATO
+    return style_of(started.style, started.product) == style_of("ice wine")
 
 
 def _is_fahrenheit(value: float, usual_c: float | None) -> bool:

@@ -39,6 +39,9 @@ _FERMENTATION = {
     ),
     "stuck": Wording("Is it stuck? Gravity has stayed near {plato:gravity} for {hours:.0f} h, {extent}.", "{remedy}"),
     "in_range": Wording("Gravity is in its expected range, at {plato:gravity}."),
+    "soaking": Wording("It is soaking, and has had no yeast yet."),
+    "stopped_on_purpose": Wording("It has been stopped at {plato:gravity} on purpose."),
+    "called_normal": Wording("That is normal for this beer."),
     "stopped": Wording("It has now all but stopped."),
     "falling_again": Wording("Gravity is falling again, and is at {plato:gravity}."),
     "picked_up": Wording("It has picked up again, and is at {plato:gravity}."),
@@ -65,9 +68,6 @@ _GRAVITY_COURSE = {
         f"Ahead of its brand: {_BAND}.",
         "Check the temperature and the original gravity. Late in a batch, check for hop creep or wild yeast.",
     ),
-    "leaving_band": Wording(
-        f"Falling behind its brand: {_BAND}, and the forecast has it above that band within 12 h.", _CHECK_PITCH
-    ),
     "back_in_band": Wording("Back inside its brand's band, at {plato:gravity}."),
     "band_over": Wording("The brand's band no longer applies to this batch."),
 }
@@ -78,6 +78,10 @@ _TEMPERATURE = {
     "will_overheat": Wording(
         "Temperature is {temp_c:temp} and climbing away from its setpoint. "
         "The yeast's heat will take it past {limit_c:temp} within about {hours:.0f} h.",
+        _CHECK_COOLING,
+    ),
+    "above_usual": Wording(
+        "Temperature is {temp_c:temp} and rising, when this brand usually ferments at up to {usual_c:temp}.",
         _CHECK_COOLING,
     ),
     "rising_from_setpoint": Wording(f"{_OVER_SETPOINT}, and rising.", _CHECK_COOLING),
@@ -97,9 +101,6 @@ _CHEMISTRY = {
         "pH is {ph:.2f}, above the limit of {limit_ph:g}.",
         "Check it with a calibrated meter. If it is right, look for cleaning chemicals or dying yeast.",
     ),
-    "ph_will_be_low": Wording(
-        "pH is {ph:.2f}, and is forecast to pass the limit of {limit_ph:g} within 12 h.", _CHECK_SOURING
-    ),
     "souring": Wording(
         "pH has fallen by {fall_ph:.2f} to {ph:.2f} since most of the sugar went. Is it souring?", _CHECK_SOURING
     ),
@@ -108,6 +109,7 @@ _CHEMISTRY = {
         "Nitrogen is only {nitrogen_mg_l:.0f} mg/L, under {least_mg_l:.0f}: it may turn sluggish.",
         "Consider yeast nutrient, and log it.",
     ),
+    "too_late_for_nutrient": Wording("It has fermented too far for nutrient to help."),
     "nitrogen_outdated": Wording("That result no longer counts."),
     "og_differs": Wording(
         "The analysis gives an original gravity of {found_plato:gravity}, not {og_plato:gravity}.",
@@ -121,9 +123,8 @@ _SENSORS = {
         "Check the sensor's battery and network. Until it is back, take samples by hand.",
     ),
     "reporting": Wording("Readings are arriving again."),
-    "sample_due": Wording(
-        "No gravity has been entered for {hours:.0f} h.", "Take a sample, to keep the outlook current."
-    ),
+    "sample_would_settle": Wording("No gravity has been entered for {hours:.0f} h.", "Take a sample: {why}."),
+    "nothing_to_settle": Wording("A sample would settle nothing now."),
     "sampled": Wording("A gravity has been entered."),
     "wrong_units": Wording(
         "A sensor seems to send {units}.",
@@ -205,6 +206,10 @@ FRAGMENTS = {
     "fill": "More wort",
     "addition": "An addition ({kind})",
     "confirm_beer": "Confirm with a sample, and test for diacetyl before you crash or package it.",
+    "confirm_crashed": "Confirm with a sample before you package it.",
+    "settles_start": "it will show how far the yeast has come",
+    "settles_stall": "it will show whether the batch is still moving",
+    "settles_finish": "the batch may have finished by now",
     "confirm_wine": "Confirm residual sugar before racking or adding sulphite.",
     "confirm_wash": "Confirm the gravity by hand before charging the still.",
     "remedy_chilled": "It is at {temp_c:temp} with sugar left, and may ferment again in the package. Was that meant?",

@@ -26,7 +26,7 @@ def judge_new_wort(obs: BatchObservation) -> Iterator[Verdict]:
     # The rise may also vanish with no new gravity, once a float proves to have been on its way out of the beer.
     if obs.series.plato is None or (obs.gravity is None and not obs.alerts.asks_about_wort):
         return
-    if rise := obs.new_wort:
+    if (rise := obs.new_wort) and obs.stage != "soaking":
         message = phrase("new_wort", from_plato=rise.from_plato, plato=rise.plato)
         yield Raise("gravity_step", Finding("warning", message, plato=rise.from_plato, invalidates_readings=True))
     elif obs.alerts.asks_about_wort and obs.hours - obs.alerts.active["gravity_step"].raised_h < WORT_REMEMBERED_H:
@@ -35,7 +35,7 @@ def judge_new_wort(obs: BatchObservation) -> Iterator[Verdict]:
 
 def judge_step(obs: BatchObservation) -> Iterator[Verdict]:
     """Warn of a smaller step, up or down, and clear the warning when gravity returns or the step is old."""
-    if obs.gravity is None or obs.new_wort or obs.alerts.asks_about_wort:
+    if obs.gravity is None or obs.new_wort or obs.alerts.asks_about_wort or obs.stage == "soaking":
         return
     if active := obs.alerts.active.get("gravity_step"):
         from_old_level = obs.series.values(PLATO, STEP_LASTED_H) - (active.finding.plato or 0)
@@ -63,10 +63,12 @@ def _find_step(obs: BatchObservation) -> tuple[float, float] | None:
     after = series.values(PLATO, STEP_LASTED_H)
     if not obs.by_hand and min(len(before), len(after)) < FEWEST_VALUES:
         return None
-    has_risen = after.min() - np.median(before) > STEP_PLATO
-    # Gravity falls anyway, so a fall is a step only if it is sudden, with level gravity on both sides.
+    # One sample that was misread as low is no level to rise from.
+    from_plato = series.values(PLATO, 2 * BLOCK_H, before_ago_h).max() if obs.by_hand else np.median(before)
+    has_risen = after.min() - from_plato > STEP_PLATO
+    # Gravity falls anyway, so a fall is a step only if a sensor shows it to be sudden, and level on both sides.
     is_sudden = np.ptp(before) < MOVED_PLATO and np.ptp(after) < MOVED_PLATO and before_ago_h < SUDDEN_FALL_H
-    has_dropped = is_sudden and before.min() - after.max() > STEP_PLATO
+    has_dropped = is_sudden and not obs.by_hand and before.min() - after.max() > STEP_PLATO
     if has_risen or has_dropped:
         return float(np.median(before)), float(np.median(after))
     return None

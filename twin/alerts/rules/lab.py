@@ -10,6 +10,7 @@ from fermtwin.twin.wording.phrase import phrase
 
 LOW_NITROGEN_MG_L = 140.0  # This is the usual least for both a 12 °P wort and a must.
 TAKEN_UP_H = 24.0  # A result is judged only up to this hour, since yeast then takes most of the nitrogen up.
+NUTRIENT_UNTIL_PERCENT = 65.0  # Past this attenuation, yeast takes up no nutrient, which then only feeds bacteria.
 LAGGING_PERCENT = 8.0  # A later result is still judged in a batch whose attenuation is under this.
 
 
@@ -20,6 +21,9 @@ def judge_nitrogen(
     nitrogen_mg_l, result = lab.valid("nitrogen_mg_l", mass_balance), lab.latest("nitrogen_mg_l")
     if result is None or nitrogen_mg_l is None or nitrogen_mg_l >= LOW_NITROGEN_MG_L or "finished" in alerts.active:
         return [Clear("low_nitrogen", phrase("nitrogen_outdated"))]
+    gravity = obs.latest_gravity if obs else None
+    if gravity and gravity.attenuation_percent >= NUTRIENT_UNTIL_PERCENT:
+        return [Clear("low_nitrogen", phrase("too_late_for_nutrient"))]
     if "low_nitrogen" in alerts.active:
         return []
     if result.hours > TAKEN_UP_H:

@@ -1,9 +1,10 @@
-"""The rule for `ph_abnormal`: a pH outside its limits, forecast to fall below them, or falling late in a batch."""
+"""The rule for `ph_abnormal`: a pH outside its limits, or falling late in a batch."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from fermtwin.twin.alerts.limits import LimitAlarm
 from fermtwin.twin.alerts.observation import BatchObservation
 from fermtwin.twin.alerts.verdicts import Clear, Finding, Raise, Verdict
 from fermtwin.twin.series.grid import PH, PLATO, SLOT_H
@@ -11,7 +12,6 @@ from fermtwin.twin.wording.phrase import Phrase, phrase
 
 DEADBAND_PH = 0.05  # The pH must lie this far past a limit to raise the alert, and inside the limit to clear it.
 DELAY_H = 3.0  # It must have done so for this long.
-FEWEST_VALUES = 3  # A sensor needs this many values in that time.
 START_H = 6.0  # The wort's own pH is the median of its first values over this long.
 SOURING_PH = 0.25  # A finished beer's pH stays or rises a little, so a fall of more than this is souring.
 SOURING_H = 120.0  # That fall is looked for this far back.
@@ -20,33 +20,27 @@ SETTLES_H = 12.0  # The pH still falls for this long after gravity reaches its e
 FRUIT_SOURS_H = 48.0  # It also falls for this long after an addition, since fruit is acid.
 MEANT_SOUR_PH = 3.3  # A batch whose lower limit is this or less is meant to be sour, and may go on souring.
 
+_ALARM = LimitAlarm(PH, DELAY_H, DEADBAND_PH)
+
 
 def judge_ph(obs: BatchObservation) -> Iterator[Verdict]:
     series = obs.series
-    if not np.isfinite(series.grid[-1, PH]):
-        return
-    recent = series.values(PH, DELAY_H)
-    if PH in obs.sensed and len(recent) < FEWEST_VALUES:
+    if (recent := _ALARM.recent(obs)) is None:
         return
     start_ph = series.level(PH, START_H, max(series.ages_h(PH)[-1] - (START_H - SLOT_H), 0))
     assert start_ph is not None
     low, high = obs.expected.limits_ph(start_ph)
-    ph = float(np.median(recent))
-    ahead = obs.forecast.ph if obs.looks_ahead or "ph_abnormal" in obs.alerts.active else None
-    fall_ph = _late_fall_ph(obs, ph) if low > MEANT_SOUR_PH else 0
-
-    if recent.max() < low - DEADBAND_PH:
+    side, ph = _ALARM.side(recent, low, high), float(np.median(recent.values))
+    may_sour = low <= MEANT_SOUR_PH or "ph_abnormal" in obs.remarks.normal_h
+    fall_ph = 0 if may_sour else _late_fall_ph(obs, ph)
+    if side == "below":
         yield _warning(phrase("ph_low", ph=ph, limit_ph=low))
-    elif recent.min() > high + DEADBAND_PH:
+    elif side == "above":
         yield _warning(phrase("ph_high", ph=ph, limit_ph=high))
-    elif ahead and ahead.high[-1] < low - DEADBAND_PH:
-        yield _warning(phrase("ph_will_be_low", ph=ph, limit_ph=low))
     elif fall_ph > SOURING_PH:
         yield _warning(phrase("souring", fall_ph=fall_ph, ph=ph))
-    elif low <= recent.min() and recent.max() <= high:
-        is_falling = fall_ph >= DEADBAND_PH or (ahead is not None and ahead.median[-1] < low)
-        if not is_falling:
-            yield Clear("ph_abnormal", phrase("ph_normal", ph=ph))
+    elif side == "inside" and fall_ph < DEADBAND_PH:
+        yield Clear("ph_abnormal", phrase("ph_normal", ph=ph))
 
 
 def _warning(message: Phrase) -> Raise:

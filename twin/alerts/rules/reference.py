@@ -1,46 +1,42 @@
-"""The rule for `off_reference`: gravity that lies outside its brand's reference band, or is forecast to."""
+"""The rule for `off_reference`: gravity that lies outside its brand's reference band."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from fermtwin.twin.alerts.observation import BatchObservation
+from fermtwin.twin.alerts.limits import LimitAlarm
+from fermtwin.twin.alerts.observation import SAW_PITCH_H, BatchObservation
 from fermtwin.twin.alerts.verdicts import Clear, Finding, Raise, Verdict
 from fermtwin.twin.series.grid import PLATO
 from fermtwin.twin.wording.phrase import phrase
 
-OUTSIDE_PLATO = 0.2  # Gravity must lie this far outside the band.
+OUTSIDE_PLATO = 0.6  # Gravity must lie this far outside the band.
 OUTSIDE_H = 6.0  # A sensor's must have been outside for this long.
-FEWEST_OUTSIDE_VALUES = 6  # It needs this many values in that time.
-FORECAST_H = 12.0  # The forecast is compared with the band this far ahead.
+MOST_SHIFT_PLATO = 1.5  # The band is moved by up to this, to start where this batch's instrument did.
+
+_ALARM = LimitAlarm(PLATO, OUTSIDE_H, OUTSIDE_PLATO)
 
 
 def judge_reference(obs: BatchObservation) -> Iterator[Verdict]:
-    band, hours = obs.expected.band, obs.hours
-    if band is None or obs.gravity is None or obs.alerts.readings_invalid:
+    band, hours, series = obs.expected.band, obs.hours, obs.series
+    if band is None or obs.alerts.readings_invalid or (recent := _ALARM.recent(obs)) is None:
         return
-    if hours > band.hours[-1] or obs.mass_balance.pitched_share < 1:
+    is_excused = (
+        obs.mass_balance.pitched_share < 1 or obs.mass_balance.unmeasured or "off_reference" in obs.remarks.normal_h
+    )
+    if hours > band.hours[-1] or is_excused or obs.stage in ("soaking", "crashing", "conditioning"):
         yield Clear("off_reference", phrase("band_over"))
         return
-    recent = obs.series.values(PLATO, OUTSIDE_H)
-    if not obs.by_hand and len(recent) < FEWEST_OUTSIDE_VALUES:
-        return
-
-    low, high = band.edges(hours)
-    low_before, high_before = band.edges(hours if obs.by_hand else hours - OUTSIDE_H)
-    _, high_ahead = band.edges(hours + FORECAST_H)
-    first, typical, latest = recent[0], np.median(recent), recent[-1]
-    ahead = obs.forecast.plato if obs.looks_ahead or "off_reference" in obs.alerts.active else None
-
-    def warning(code: str) -> Raise:
-        message = phrase(code, plato=latest, day=hours / 24, low_plato=low, high_plato=high)
-        return Raise("off_reference", Finding("warning", message))
-
-    if first > high_before and min(latest, typical) > high + OUTSIDE_PLATO:
-        yield warning("behind_band")
-    elif first < low_before and latest < low - OUTSIDE_PLATO and typical < low_before - OUTSIDE_PLATO:
-        yield warning("ahead_of_band")
-    elif ahead and hours + FORECAST_H <= band.hours[-1] and ahead.low[-1] > high_ahead + OUTSIDE_PLATO:
-        yield warning("leaving_band")
-    elif low <= recent.min() and recent.max() <= high and not (ahead and ahead.median[-1] > high_ahead):
-        yield Clear("off_reference", phrase("back_in_band", plato=latest))
+    shift_plato = 0.0
+    if series.first_h <= SAW_PITCH_H and series.first_plato is not None:
+        shift_plato = float(np.clip(series.first_plato - band.median[0], -MOST_SHIFT_PLATO, MOST_SHIFT_PLATO))
+    # A stronger wort need not end higher, so the band is widened to take the shift in.
+    low = np.interp(recent.hours, band.hours, band.low) + min(shift_plato, 0)
+    high = np.interp(recent.hours, band.hours, band.high) + max(shift_plato, 0)
+    side = _ALARM.side(recent, low, high)
+    if side == "inside":
+        yield Clear("off_reference", phrase("back_in_band", plato=recent.latest))
+    elif side == "below" or (side == "above" and not obs.alerts.any_active("late_start", "sluggish", "stuck")):
+        values = {"plato": recent.latest, "day": hours / 24, "low_plato": float(low[-1]), "high_plato": float(high[-1])}
+        code = "behind_band" if side == "above" else "ahead_of_band"
+        yield Raise("off_reference", Finding("warning", phrase(code, **values)))

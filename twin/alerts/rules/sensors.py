@@ -61,7 +61,8 @@ def diagnose_sensors(merged: Merged, obs: BatchObservation) -> Finding | None:
 def _diagnose_offset(obs: BatchObservation) -> Finding | None:
     series = obs.series
     og_plato, first_plato = series.stated_og_plato, series.first_plato
-    if not og_plato or first_plato is None:
+    is_corrected = any(one.bias_spread is not None for one in series.instruments)  # A sample has settled it.
+    if not og_plato or first_plato is None or is_corrected or obs.stage == "soaking":
         return None
     saw_pitch_and_has_settled = series.first_h <= SAW_PITCH_H <= obs.hours - series.first_h
     is_off = abs(first_plato - og_plato) > max(SENSOR_OFF_OG_PLATO, SENSOR_OFF_OG_SHARE * og_plato)

@@ -13,7 +13,9 @@ from fermtwin.twin.series.grid import PLATO, SETPOINT, SLOT_H, TEMP
 from fermtwin.twin.wording.phrase import phrase
 
 FAR_C = 2.5  # A tank is away from its setpoint beyond this, which exceeds a deadband and two thermometers' difference.
-NEAR_C = 2.0  # It is back within this.
+CLIMBED_C = 1.8  # One that had been holding its setpoint, and is rising from it, is away beyond this.
+RUNAWAY_WITHIN_H = 24.0  # It must have held it this lately.
+NEAR_C = 1.5  # It is back within this.
 RESPONDS_WITHIN_H = 4.0  # A tank is seen to move towards a new setpoint within this long.
 TREND_H = 6.0  # Its movement is measured over this long.
 MOVING_C = 0.3  # It is moving if it changes by this much in that time, as any working jacket makes it.
@@ -88,11 +90,15 @@ def too_warm(obs: BatchObservation, tracking: Tracking | None, lowest_c: float) 
         if crashed_c is None or lowest_c < crashed_c + REWARMED_C:
             return None
         return Finding("warning", phrase("rewarmed", crashed_c=crashed_c, temp_c=lowest_c), target_c=crashed_c)
-    if not tracking.stays_above(lowest_c):
+    had_held = obs.series.values(TEMP, RUNAWAY_WITHIN_H).min() <= tracking.setpoint_c + CLIMBED_C / 2
+    has_climbed = had_held and lowest_c > max(tracking.setpoints_c) + CLIMBED_C
+    if not (has_climbed or tracking.stays_above(lowest_c)):
         return None
     step_c = _resolution_c(obs)
     if tracking.temp_c - tracking.temps_c[0] >= max(MOVING_C, 1.5 * step_c):  # a flicker of one step is no rise
         return tracking.finding("critical" if tracking.setpoint_is_fresh else "warning", "rising_from_setpoint")
+    if not tracking.stays_above(lowest_c):
+        return None
     if step_c >= COARSE_STEP_C:
         longer = Tracking.of(obs, COARSE_RESPONDS_WITHIN_H)
         if longer is None or not longer.stays_above(lowest_c):
@@ -122,7 +128,7 @@ def has_come_down(obs: BatchObservation, tracking: Tracking | None, highest_c: f
 
 def has_come_up(tracking: Tracking | None, lowest_c: float) -> bool:
     """Return whether a tank is near its setpoint again, or well on its way, since it may have no heating."""
-    return tracking is None or lowest_c >= tracking.setpoint_c - NEAR_C or tracking.rise_c >= NEAR_C
+    return tracking is None or lowest_c >= tracking.setpoint_c - FAR_C + 0.5 or tracking.rise_c >= NEAR_C
 
 
 def _resolution_c(obs: BatchObservation) -> float:
@@ -154,6 +160,6 @@ def _crash_temp_c(obs: BatchObservation) -> float | None:
     warmer = np.flatnonzero(temps_c[:coldest_slot] >= crashed_c + CHILLED_BY_C)
     if len(warmer) and (warmer[-1] - warmer[0]) * SLOT_H >= WARM_BEFORE_CRASH_H:
         return crashed_c
-    may_be_must = obs.expected.product == "wine" and not len(gravities)
+    may_be_must = obs.expected.style.product == "wine" and not len(gravities)
     is_stored = crashed_c <= STORED_BELOW_C and (spell[-1] - spell[0]) * SLOT_H >= STORED_H
     return crashed_c if is_stored and not may_be_must else None

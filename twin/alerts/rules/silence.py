@@ -4,16 +4,18 @@ Both alerts are dated when they fell due, so that they do not depend on when the
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
+from fermtwin.twin.alerts.sampling import SAMPLE_AFTER_H, DueSample
 from fermtwin.twin.alerts.states import AlertStates
 from fermtwin.twin.alerts.verdicts import Clear, Finding, Raise, Verdict
 from fermtwin.twin.series.history import History
 from fermtwin.twin.wording.phrase import phrase
 
 MISSED_READINGS = 3.5  # A sensor is silent after this many of its usual intervals.
-SHORTEST_SILENCE_H = 0.75  # It is never silent sooner than this.
-SAMPLE_DUE_H = 48.0  # A sample is due this long after the last gravity.
+SHORTEST_SILENCE_H = 1.0  # It is never silent sooner than this.
+PATCHY_SILENCE_H = 3.0  # One with no setpoint has this long, once it has come back from a silence within as long.
 
 _WATCHED = {"plato": "gravity", "temp_c": "temperature", "co2_ppm": "CO₂"}
 
@@ -24,25 +26,20 @@ class _Silence(NamedTuple):
     quantity: str
 
 
-def may_be_silent(history: History, now_h: float, alerts: AlertStates) -> bool:
+def may_be_silent(history: History, now_h: float, alerts: AlertStates, sample: DueSample | None) -> bool:
     """Return whether `judge_silence` could change anything. Most readings and ticks need only this quick check."""
-    if "sensor_silent" in alerts.active or "sample_due" in alerts.active:
+    if "sensor_silent" in alerts.active or "sample_due" in alerts.active or (sample and sample.hours < now_h):
         return True
-    has_gravity = False
     for tracks in history.tracks.values():
         for name in _WATCHED:
             track = tracks.get(name)
-            if track is None or track.last_h is None:
-                continue
-            if track.last_h + SHORTEST_SILENCE_H < now_h:
+            if track and track.last_h is not None and track.last_h + SHORTEST_SILENCE_H < now_h:
                 return True
-            if name == "plato" and track.last_h > 0:
-                has_gravity = True
-    return not has_gravity
+    return False
 
 
-def judge_silence(history: History, now_h: float, alerts: AlertStates) -> Iterator[Verdict]:
-    silences = list(_find_silences(history, now_h))
+def judge_silence(history: History, now_h: float, alerts: AlertStates, sample: DueSample | None) -> Iterator[Verdict]:
+    silences = list(_find_silences(history, now_h, _shortest_silence_h(history, alerts)))
     quantities = tuple(silence.quantity for silence in silences)
     if silences:
         due_h, last_h, _ = max(silences)
@@ -51,18 +48,29 @@ def judge_silence(history: History, now_h: float, alerts: AlertStates) -> Iterat
     else:
         yield Clear("sensor_silent", phrase("reporting"))
 
-    sample_due_h = (history.last_h("plato") or history.arrived_h) + SAMPLE_DUE_H
-    if sample_due_h >= now_h:
-        yield Clear("sample_due", phrase("sampled"))
-    elif "gravity" not in quantities and "finished" not in alerts.active:
-        yield Raise("sample_due", Finding("info", phrase("sample_due", hours=SAMPLE_DUE_H)), sample_due_h)
+    last_h = history.last_h("plato") or history.arrived_h
+    if sample is None or now_h <= max(sample.hours, last_h + SAMPLE_AFTER_H):
+        yield Clear("sample_due", phrase("sampled" if sample else "nothing_to_settle"))
+    elif "gravity" not in quantities:
+        message = phrase("sample_would_settle", hours=sample.hours - last_h, why=sample.why)
+        yield Raise("sample_due", Finding("info", message), sample.hours)
 
 
-def _find_silences(history: History, now_h: float) -> Iterator[_Silence]:
+def _shortest_silence_h(history: History, alerts: AlertStates) -> float:
+    """Return the least silence that counts. A float that has once come back by itself is given longer."""
+    changes = alerts.changes.get("sensor_silent", [])
+    has_come_back = any(
+        raised.finding and not cleared.finding and cleared.hours - raised.hours < PATCHY_SILENCE_H
+        for raised, cleared in pairwise(changes)
+    )
+    return PATCHY_SILENCE_H if has_come_back and not history.sensor_timings("setpoint_c") else SHORTEST_SILENCE_H
+
+
+def _find_silences(history: History, now_h: float, shortest_h: float) -> Iterator[_Silence]:
     """Yield each quantity whose sensors are all overdue, unless people have taken over by sampling."""
     for name, quantity in _WATCHED.items():
         deadlines = [
-            _Silence(last_h + max(MISSED_READINGS * every_h, SHORTEST_SILENCE_H), last_h, quantity)
+            _Silence(last_h + max(MISSED_READINGS * every_h, shortest_h), last_h, quantity)
             for last_h, every_h in history.sensor_timings(name)
         ]
         if deadlines and (history.last_h(name) or 0) < max(deadlines).due_h < now_h:

@@ -5,69 +5,60 @@ A tank that is inside its limits but away from its setpoint raises the same aler
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
+from fermtwin.twin.alerts.limits import LimitAlarm, Recent, Side
 from fermtwin.twin.alerts.observation import BatchObservation
 from fermtwin.twin.alerts.rules.setpoint import Tracking, has_come_down, has_come_up, too_cold, too_warm
+from fermtwin.twin.alerts.stages import may_be_cold
 from fermtwin.twin.alerts.verdicts import Clear, Finding, Raise, Verdict
+from fermtwin.twin.estimate.curve import ATTENUATION
+from fermtwin.twin.estimate.usual_curves import usual_curve
 from fermtwin.twin.series.grid import PLATO, SETPOINT, SLOT_H, TEMP
 from fermtwin.twin.wording.phrase import phrase
 
 LIMIT_DEADBAND_C = 0.5  # The temperature must lie this far past a limit to raise the alert, and inside it to clear it.
+DELAY_H = 1.0  # A sensor's must do so for this long.
 LIMITS_APPLY_FROM_H = 2.0  # The limits do not apply for this long after the pitch.
 PULLED_IN_H = 6.0  # Until this hour, wort that was pitched too warm or too cold may still be on its way in.
 RISING_C = 0.1  # A tank is still rising if it has gained more than this in two hours.
 FREEZING_C = -3.0  # This is the lower limit of a batch that may be crashed.
-FERMENTED_BY_H = 96.0  # A batch with no gravity and no recipe may be crashed after this hour.
-LIGHTEST_OG_PLATO = 4.0  # A batch that is first seen lighter than this has already fermented.
-NEARLY_FINAL_PLATO = 0.5  # A batch with a recipe may be crashed once the forecast leaves less than this to fall.
+ABOVE_USUAL_C = 1.6  # With no setpoint, a fermenting tank is too warm this far above its brand's warmest.
 RUNAWAY_C = 1.5  # A tank is running away when it is, or will be, this far past its setpoint or its limit.
 RUNAWAY_H = 4.0  # Its climb is measured over this long.
 INSULATED_C_PER_PLATO = 1.2  # Fermentation warms a perfectly insulated tank by this for each °P.
 UNCOOLED_C_PER_PLATO = 1.05  # It warms a large vessel with no cooling by this, less two days' losses.
-BEER_FERMENTABLE_PERCENT = 80.0  # This much of a beer's extract is taken to ferment, and all of a wine's or a wash's.
 
-
-class _Recent(NamedTuple):
-    """A tank's latest temperatures. A sensor's last two must agree, which is the alarm's delay."""
-
-    now_c: float
-    lowest_c: float
-    highest_c: float
-    pitched_c: float  # the first temperature while the wort may still be on its way in, and later `now_c`
+_ALARM = LimitAlarm(TEMP, DELAY_H, LIMIT_DEADBAND_C)
 
 
 def judge_temperature(obs: BatchObservation) -> Iterator[Verdict]:
     series = obs.series
     if not np.isfinite(series.grid[-1, TEMP]):
         return
-    is_sensed = TEMP in obs.sensed
-    values_c = series.values(TEMP, 12 if is_sensed else SLOT_H)[-2:].tolist()
-    now_c = values_c[-1]
-    peak_c = now_c
-    if obs.expected.is_uncooled and series.plato is not None:
+    now_c = peak_c = float(series.grid[-1, TEMP])
+    if obs.expected.is_uncooled(series.og_plato) and series.plato is not None:
         peak_c = uncooled_peak_c(obs, now_c)
     if peak_c > max(obs.expected.limits_c[1] + RUNAWAY_C, now_c) and _peak_is_news(obs, now_c):
         yield Raise("temperature_high", Finding("warning", phrase("will_peak", temp_c=now_c, peak_c=peak_c)))
-    if (is_sensed and len(values_c) < 2) or obs.hours < LIMITS_APPLY_FROM_H:
+    if obs.hours < LIMITS_APPLY_FROM_H or (recent := _ALARM.recent(obs)) is None:
         return
-    pitched_c = series.values(TEMP, PULLED_IN_H)[0] if obs.hours <= PULLED_IN_H else now_c
-    recent = _Recent(now_c, min(values_c), max(values_c), pitched_c)
+    limits_c = _limits_c(obs, recent)
+    side = _ALARM.side(recent, *limits_c)
+    if obs.hours <= PULLED_IN_H:
+        moved_c = now_c - series.values(TEMP, PULLED_IN_H)[0]
+        is_coming_in = moved_c <= -LIMIT_DEADBAND_C if side == "above" else moved_c >= LIMIT_DEADBAND_C
+        side = "near" if is_coming_in and side != "inside" else side
     tracking = Tracking.of(obs)
-    yield from _judge_high(obs, recent, tracking, peak_c)
-    yield from _judge_low(obs, recent, tracking)
+    yield from _judge_high(obs, recent, side, limits_c[1], tracking, peak_c)
+    yield from _judge_low(obs, recent, side, limits_c[0], tracking)
 
 
 def fermentable_plato(obs: BatchObservation) -> float:
-    """Return the fall of gravity that the whole batch is expected to make."""
-    recipe = obs.expected.started.recipe
-    if recipe and recipe.attenuation_percent:
-        percent = recipe.attenuation_percent
-    else:
-        percent = 100 if obs.expected.product in ("wash", "wine") else BEER_FERMENTABLE_PERCENT
-    return (obs.series.og_plato or 0) * percent / 100
+    """Return the fall of gravity that the whole batch is expected to make, and to warm it by."""
+    og_plato, expected = max(obs.series.og_plato or 0, 1), obs.expected
+    return og_plato * min(float(usual_curve(expected.style.curve, expected, og_plato)[0][ATTENUATION]), 1)
 
 
 def uncooled_peak_c(obs: BatchObservation, now_c: float) -> float:
@@ -81,39 +72,68 @@ def uncooled_peak_c(obs: BatchObservation, now_c: float) -> float:
     return max(min(now_c, at_last_gravity_c or now_c) + UNCOOLED_C_PER_PLATO * left_plato, now_c)
 
 
-def _judge_high(obs: BatchObservation, recent: _Recent, tracking: Tracking | None, peak_c: float) -> Iterator[Verdict]:
-    limit_c, now_c = obs.expected.limits_c[1], recent.now_c
-    if recent.lowest_c > limit_c + LIMIT_DEADBAND_C and now_c > recent.pitched_c - LIMIT_DEADBAND_C:
-        code = "above_limit_uncooled" if obs.expected.is_uncooled else "above_limit"
+def _limits_c(obs: BatchObservation, recent: Recent) -> tuple[float, float]:
+    """Return the limits of the batch's stage. A soak or a crash may be as cold as people like, short of freezing."""
+    low_c, high_c = obs.expected.limits_c
+    if low_c <= recent.values.min() and recent.values.max() <= high_c:
+        return low_c, high_c
+    if obs.stage == "soaking":
+        return min(low_c, FREEZING_C), max(high_c, obs.expected.style.limits_c[1])
+    return (min(low_c, FREEZING_C), high_c) if may_be_cold(obs) else (low_c, high_c)
+
+
+def _judge_high(
+    obs: BatchObservation, recent: Recent, side: Side, limit_c: float, tracking: Tracking | None, peak_c: float
+) -> Iterator[Verdict]:
+    now_c, lowest_c, highest_c = recent.latest, float(recent.values.min()), float(recent.values.max())
+    usual_c = None if tracking else _warmest_usual_c(obs)
+    if side == "above":
+        code = "above_limit_uncooled" if obs.expected.is_uncooled(obs.series.og_plato) else "above_limit"
         yield Raise("temperature_high", Finding("critical", phrase(code, temp_c=now_c, limit_c=limit_c)))
     elif (within_h := _overheats_within_h(obs, now_c, limit_c)) is not None:
         message = phrase("will_overheat", temp_c=now_c, limit_c=limit_c, hours=within_h)
         yield Raise("temperature_high", Finding("critical", message))
-    elif finding := too_warm(obs, tracking, recent.lowest_c):
+    elif finding := too_warm(obs, tracking, lowest_c):
         yield Raise("temperature_high", finding)
+    elif usual_c is not None and lowest_c > usual_c + ABOVE_USUAL_C and _is_rising(obs, now_c):
+        message = phrase("above_usual", temp_c=now_c, usual_c=usual_c)
+        yield Raise("temperature_high", Finding("warning", message, target_c=usual_c))
     elif active := obs.alerts.active.get("temperature_high"):
         # A critical alert is about the present, and ends with it whatever the peak may be.
         ahead_c = now_c if active.finding.severity == "critical" else peak_c
-        is_inside = max(recent.highest_c, ahead_c) <= limit_c
-        has_stopped_rising = now_c <= (obs.series.level(TEMP, 1, 2) or now_c) + RISING_C
-        if is_inside and has_stopped_rising and has_come_down(obs, tracking, recent.highest_c):
+        is_inside = max(highest_c, ahead_c) <= min(
+            limit_c, math.inf if usual_c is None else usual_c + ABOVE_USUAL_C / 2
+        )
+        if is_inside and not _is_rising(obs, now_c) and has_come_down(obs, tracking, highest_c):
             yield Clear("temperature_high", phrase("temperature_back", temp_c=now_c))
 
 
-def _judge_low(obs: BatchObservation, recent: _Recent, tracking: Tracking | None) -> Iterator[Verdict]:
-    usual_limit_c = limit_c = obs.expected.limits_c[0]
-    if recent.lowest_c < usual_limit_c and _may_be_crashed(obs):
-        limit_c = min(usual_limit_c, FREEZING_C)
-    if recent.highest_c < limit_c - LIMIT_DEADBAND_C and recent.now_c < recent.pitched_c + LIMIT_DEADBAND_C:
-        message = phrase("below_limit", temp_c=recent.now_c, limit_c=limit_c)
-        yield Raise("temperature_low", Finding("warning", message))
-    elif finding := too_cold(obs, tracking, recent.highest_c):
+def _judge_low(
+    obs: BatchObservation, recent: Recent, side: Side, limit_c: float, tracking: Tracking | None
+) -> Iterator[Verdict]:
+    lowest_c = float(recent.values.min())
+    if side == "below":
+        yield Raise("temperature_low", Finding("warning", phrase("below_limit", temp_c=recent.latest, limit_c=limit_c)))
+    elif finding := too_cold(obs, tracking, float(recent.values.max())):
         yield Raise("temperature_low", finding)
     elif "temperature_low" in obs.alerts.active:
-        # Only a setpoint can show that a tank which is still below its usual limit is where it was meant to be.
-        is_inside = recent.lowest_c >= (limit_c if tracking else usual_limit_c)
-        if is_inside and has_come_up(tracking, recent.lowest_c):
-            yield Clear("temperature_low", phrase("temperature_back", temp_c=recent.now_c))
+        # Only a setpoint or a person can show that a tank below its usual limit is where it was meant to be.
+        is_inside = lowest_c >= (limit_c if tracking or obs.remarks.stage else obs.expected.limits_c[0])
+        if is_inside and has_come_up(tracking, lowest_c):
+            yield Clear("temperature_low", phrase("temperature_back", temp_c=recent.latest))
+
+
+def _is_rising(obs: BatchObservation, now_c: float) -> bool:
+    return now_c > (obs.series.level(TEMP, 1, 2) or now_c) + RISING_C
+
+
+def _warmest_usual_c(obs: BatchObservation) -> float | None:
+    """Return how warm its brand's batches have fermented, for a tank with a sensor that is not being rested."""
+    usual_c = obs.expected.profile.temp_c
+    is_watched = TEMP in obs.sensed and obs.hours > PULLED_IN_H and "temperature_high" not in obs.remarks.normal_h
+    if usual_c is None or not is_watched or len(obs.series.values(SETPOINT, obs.hours)):
+        return None
+    return usual_c[1] if obs.stage in ("lag", "fermenting") else None
 
 
 def _peak_is_news(obs: BatchObservation, now_c: float) -> bool:
@@ -144,19 +164,3 @@ def _overheats_within_h(obs: BatchObservation, now_c: float, limit_c: float) -> 
     if course_c.max() <= limit_c + LIMIT_DEADBAND_C:
         return None
     return max(SLOT_H * float(np.argmax(course_c > limit_c)), 1)
-
-
-def _may_be_crashed(obs: BatchObservation) -> bool:
-    """Return whether cold is no fault. A recipe's limit holds until the finish, and a default one until attenuation."""
-    if "finished" in obs.alerts.active or "finished" in obs.alerts.cleared_h:
-        return True
-    has_recipe = obs.expected.started.recipe is not None
-    plato, og_plato = obs.series.latest(PLATO, within_h=math.inf), obs.series.og_plato
-    if plato is None or og_plato is None:
-        return obs.hours > FERMENTED_BY_H and not has_recipe
-    if og_plato >= LIGHTEST_OG_PLATO and plato > obs.expected.highest_final_plato(og_plato):
-        return False
-    if not has_recipe:
-        return True
-    final = obs.forecast.final_plato
-    return final is not None and plato - final.low < NEARLY_FINAL_PLATO

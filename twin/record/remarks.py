@@ -1,0 +1,53 @@
+"""What people's notes tell the twin of a batch: its stage, and which of its alerts are normal for it."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
+
+from fermtwin.twin.schema.lessons import Normal
+from fermtwin.twin.schema.outputs import AlertKind, Stage
+from fermtwin.twin.series.cleaned import CleanedSeries
+from fermtwin.twin.series.grid import PH, PLATO, TEMP
+
+if TYPE_CHECKING:
+    from fermtwin.twin.record.batch_record import BatchRecord
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """The notes that counted at some hour."""
+
+    stage: Stage | None = None
+    normal_h: dict[AlertKind, float] = field(default_factory=dict)  # when each kind was last called normal
+
+    @classmethod
+    def of(cls, record: "BatchRecord", hours: float) -> Self:
+        stage: Stage | None = None
+        normal_h: dict[AlertKind, float] = {}
+        sweetened_h = record.course.balance_at(hours).sweetened_h or 0  # It starts again, whatever stage it was in.
+        for note in record.telling_notes:
+            at_h = record.hours_at(note.time)
+            if at_h <= hours and note.stage and at_h >= sweetened_h:
+                stage = note.stage
+            if at_h <= hours and note.normal:
+                normal_h[note.normal] = at_h
+        return cls(stage, normal_h)
+
+    def normal(self, series: CleanedSeries) -> Normal:
+        """Return the values that were called normal: those that the batch had when each note was made."""
+
+        def value(channel: int, *kinds: AlertKind) -> list[float]:
+            hours = [self.normal_h[kind] for kind in kinds if kind in self.normal_h]
+            return [found for at_h in hours if (found := series.before(channel, at_h)) is not None]
+
+        if not self.normal_h:
+            return _NOTHING
+        temps_c, phs = value(TEMP, "temperature_high", "temperature_low"), value(PH, "ph_abnormal")
+        ends_plato = value(PLATO, "stuck")
+        return Normal(
+            attenuation=round(1 - ends_plato[0] / series.og_plato, 3) if ends_plato and series.og_plato else None,
+            temp_c=(min(temps_c), max(temps_c)) if temps_c else None,
+            ph=(phs[0], phs[0]) if phs else None,
+        )
+
+
+_NOTHING = Normal()
