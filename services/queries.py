@@ -30,12 +30,15 @@ from fermtwin.twin.schema.references import References, load_references
 from fermtwin.twin.schema.results import EventResult
 
 if TYPE_CHECKING:
+    from fermtwin.control.cellar.arrival import ArrivalTimes
     from fermtwin.control.cellar.cellar import Cellar
+    from fermtwin.control.cellar.insight import Insight
     from fermtwin.control.cellar.status import TankStatus
     from fermtwin.services.archive.archive import Archive
     from fermtwin.services.plant.authority import Authority
     from fermtwin.services.storage.partition_status import PartitionStatus
     from fermtwin.twin.batch.models import Models
+    from fermtwin.twin.profiles.scores import CellarScore
     from fermtwin.twin.record.batch_record import BatchRecord
 
 MOST_LISTED_TANKS = 30
@@ -148,6 +151,17 @@ class CellarQueries:
 
         return PartitionStatus.stored(self.storage.checkpoints, self.partition_of(tank_id), tank_id)
 
+    def score(self) -> "CellarScore | None":
+        """Return how well the cellar's latest ended batches were forecast, or None until one has been scored."""
+        from fermtwin.services.storage.partition_status import stored_score
+
+        return stored_score(self.storage.checkpoints)
+
+    def learnt_record_ids(self) -> set[str]:
+        """Return the batches whose lessons the cellar holds. This reads its whole memory, which is large."""
+        memory = self.storage.checkpoints.load_some(0, ["memory"]).get("memory", b"{}")
+        return set(from_json(memory).get("batches", {}))
+
     def watched_until(self, partition: int, saved_clock: datetime | None) -> datetime | None:
         """Return when a worker was last serving a partition, given the clock in its status or in a tank's copy."""
         return saved_clock and max(saved_clock, self.storage.checkpoints.latest_tick(partition) or saved_clock)
@@ -190,6 +204,18 @@ class CellarQueries:
         from fermtwin.control.cellar.cellar import Cellar
 
         return Cellar.restore(self._states(tank_id), self.models)
+
+    def when(self, tank_id: str, plato: float) -> "ArrivalTimes":
+        """Return when a tank's batch will be down to a gravity, or when it was."""
+        return self.load_tank(tank_id).when(tank_id, plato)
+
+    def insight(self, record: "BatchRecord") -> "Insight | None":
+        """Return what the twin knows of a batch's brand and instruments, or None unless a tank is running it."""
+        from fermtwin.control.cellar.insight import Insight
+
+        tank_id = record.stay.tank_id
+        tank = self.load_tank(tank_id).tank(tank_id) if record.is_running else None
+        return Insight.of(tank.batch) if tank and tank.batch and tank.batch.record.id == record.id else None
 
     # Any batch, running or ended.
 

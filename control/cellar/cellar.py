@@ -5,14 +5,17 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, Self
 
+from fermtwin.control.cellar.arrival import ArrivalTimes
 from fermtwin.control.cellar.deliveries import AlertDelivery
 from fermtwin.control.cellar.scheduler import EventBatch, run_with_batched_inference
 from fermtwin.control.cellar.state import CellarState, read_state, write_state
 from fermtwin.control.cellar.status import TankStatus
 from fermtwin.control.cellar.tank import AT_ONCE, CellarConfig, Emitted, Forwarded, Tank
+from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.profiles.scores import CellarScore, cellar_score
 from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.schema.events import (
     BatchLearnt,
@@ -118,12 +121,17 @@ class Cellar:
         """Return a tank's latest forecast under another temperature plan, whose `hours` count from the pitch."""
         if not plan:
             raise InputError("a plan needs at least one point")
-        tank = self.tank(tank_id)
-        if tank is None or tank.batch is None:
-            raise InputError(f"no batch is running in tank {tank_id}")
-        forecaster = self._models.forecaster
-        [forecast] = run_with_batched_inference([tank.batch.what_if(plan, self._models)], forecaster)
+        batch, forecaster = self._running_batch(tank_id), self._models.forecaster
+        [forecast] = run_with_batched_inference([batch.what_if(plan, self._models)], forecaster)
         return forecast
+
+    def when(self, tank_id: str, plato: float) -> ArrivalTimes:
+        """Return when a tank's batch will be down to a gravity, or when it was."""
+        return ArrivalTimes.of(self._running_batch(tank_id), plato)
+
+    def score(self) -> CellarScore | None:
+        """Return how well the latest ended batches were forecast, or None until one has been scored."""
+        return cellar_score(self._state.memory.lessons)
 
     def snapshot(self) -> dict[str, bytes]:
         """Return the whole state, as JSON by key, for `restore`."""
@@ -179,6 +187,12 @@ class Cellar:
     def notices(self) -> list[AlertDelivery]:
         """Return the active alerts that are about no one tank."""
         return [AlertDelivery.of(notice, self._state.units) for notice in self._state.alerts.active.values()]
+
+    def _running_batch(self, tank_id: str) -> BatchTwin:
+        tank = self.tank(tank_id)
+        if tank is None or tank.batch is None:
+            raise InputError(f"no batch is running in tank {tank_id}")
+        return tank.batch
 
     def _process(self, events: Iterable[Input]) -> list[Emitted]:
         outputs: list[Emitted] = []

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PlainSerializer
 
+from fermtwin.control.cellar.insight import BrandProfile, InstrumentErrors
 from fermtwin.services.api.errors import ApiError
 from fermtwin.services.api.paging import Page, Paging, next_address
 from fermtwin.services.api.requests import Request, TimeParameter
@@ -94,6 +95,8 @@ class Batch(ArchivedBatch):
     entries: list[Entry] = Field(description="Oldest first")
     curves: list[Curve]
     forecast: Forecast | None = Field(description="While it is running")
+    profile: BrandProfile | None = Field(description="While it is running")
+    instruments: list[InstrumentErrors] = Field(description="Those that have measured its gravity, while it is running")
     alerts: list[Alert] = Field(description="Those that stand")
     others: list[ArchivedBatch] = Field(description="The other batches that have had this `batch_id`")
 
@@ -125,6 +128,7 @@ def get_batch(request: Request[BatchPath]) -> Batch:
     tank = show_tank(queries, record.stay.tank_id) if record.is_running else None
     if tank and not (tank.batch and tank.batch.record_id == record.id):
         tank = None  # The batch is on its way there.
+    insight = queries.insight(record)
     return Batch(
         **dict(summary),
         facts=record.started,
@@ -134,6 +138,8 @@ def get_batch(request: Request[BatchPath]) -> Batch:
         entries=_entries(record),
         curves=[_curve(record, instrument) for instrument in record.history.tracks],
         forecast=tank.forecast if tank else None,
+        profile=insight.profile if insight else None,
+        instruments=insight.instruments if insight else [],
         alerts=tank.alerts if tank else [],
         others=[other for other in archive.named(summary.batch_id) if other.record_id != record.id],
     )

@@ -7,7 +7,7 @@ from typing import Any, get_args, get_type_hints
 
 from pydantic import BaseModel
 
-from fermtwin.services.api import alerts, batches, events, tanks
+from fermtwin.services.api import alerts, batches, events, outlook, tanks
 from fermtwin.services.api.posted_events import EventList, PostedEvent
 from fermtwin.services.api.requests import Request
 from fermtwin.twin.schema.base import Message
@@ -35,6 +35,10 @@ class Endpoint:
         return re.findall(r"{(\w+)}", self.path)
 
     @property
+    def required_parameters(self) -> list[str]:
+        return [name for name, one in self.parameters.model_fields.items() if one.is_required()]
+
+    @property
     def parameters(self) -> type[Message]:
         return get_args(get_type_hints(self.handler)["request"])[0]
 
@@ -49,6 +53,8 @@ ENDPOINTS = (
     Endpoint("GET", "/api/tanks/{tank_id}", tanks.get_tank),
     Endpoint("PUT", "/api/tanks/{tank_id}", tanks.register_tank, tanks.TankDescription),
     Endpoint("DELETE", "/api/tanks/{tank_id}", tanks.unregister_tank),
+    Endpoint("GET", "/api/when", outlook.get_time_to_gravity),
+    Endpoint("GET", "/api/score", outlook.get_score),
     Endpoint("GET", "/api/batches", batches.list_batches),
     Endpoint("GET", "/api/batches/{batch_id}", batches.get_batch),
     Endpoint("GET", "/api/alerts", alerts.list_alerts),

@@ -56,7 +56,7 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Schema]) -> Schema:
     errors = dict(_ERRORS)
     if endpoint.changes_cellar:
         errors[403] = "The token is a viewer's"
-    if endpoint.path_parameters:
+    if endpoint.required_parameters:
         errors[404] = "Nothing has that name"
     if endpoint.body:
         errors[413] = f"The body has over {MAX_BODY_BYTES:,} bytes"
@@ -76,8 +76,8 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, Schema]) -> Schema:
 def _parameters(endpoint: Endpoint) -> list[Schema]:
     parameters = []
     for name, schema in endpoint.parameters.model_json_schema()["properties"].items():
-        in_path = name in endpoint.path_parameters
-        parameter = {"name": name, "in": "path" if in_path else "query", "required": in_path}
+        place = "path" if name in endpoint.path_parameters else "query"
+        parameter = {"name": name, "in": place, "required": name in endpoint.required_parameters}
         if "description" in schema:
             parameter["description"] = schema.pop("description")
         # A query cannot say null. It leaves the parameter out.

@@ -20,6 +20,7 @@ from fermtwin.services.cli import (
     tanks,
     tokens,
     users,
+    when,
     wine,
 )
 from fermtwin.services.cli.console import print_error
@@ -52,6 +53,7 @@ for command in (
     wine.tune,
 ):
     app.command()(command)
+app.command(context_settings=when.TAKES_NEGATIVE_NUMBERS)(when.when)
 batch.app.command("import")(imports.import_sheet)
 app.add_typer(batch.app, name="batch")
 app.add_typer(tanks.app, name="tank")

@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from fermtwin.control.cellar.deliveries import AlertDelivery
 from fermtwin.control.cellar.status import BatchStatus
 from fermtwin.services.storage.partition_status import PartitionStatus
+from fermtwin.twin.profiles.scores import CellarScore
 from fermtwin.twin.schema.outputs import Output
 
 _OUTPUT_TYPES = ("forecast", "alert", "proposal", "setpoint", "rejected")
@@ -18,6 +19,11 @@ _GAUGES = {
     "lag_messages": "Inputs not yet processed",
     "clock_timestamp_seconds": "The time of a partition's latest tick",
     "alert_active": "Standing alerts: 1, or 0 once acknowledged",
+    "score_batches": "How many of the cellar's latest ended batches the score is over",
+    "score_error_plato": "Mean error of their gravity forecasts one, two and four days ahead",
+    "score_inside_ratio": "Share of their gravities inside the forecasts' 90 % intervals",
+    "score_golden_error_plato": "Mean error of the golden batch, on those that had earlier batches to go by",
+    "score_compared_error_plato": "Mean error of the twin, on those same batches",
     "tank_info": "The running batch, and its mode",
     "tank_pitch_timestamp_seconds": "When the batch was pitched",
     "tank_reading_timestamp_seconds": "When its gravity, or with none anything, was last measured",
@@ -79,6 +85,9 @@ class Metrics:
         samples["lag_messages"] += [f'{{partition="{number}"}} {count}' for number, count in lags.items()]
         for number, status in statuses.items():
             _add_partition_samples(samples, number, status)
+        if statuses:  # Every partition has the same score.
+            for name, value in _score_gauges(statuses[min(statuses)].score).items():
+                samples[name].append(f" {value}")
         lines = []
         for name, meaning in _GAUGES.items():
             lines.append(f"# HELP fermtwin_{name} {meaning}\n# TYPE fermtwin_{name} gauge\n")
@@ -99,6 +108,20 @@ def _add_partition_samples(samples: dict[str, list[str]], number: int, status: P
             samples["alert_active"] += _alert_samples(label, tank.notices)
             for name, value in _batch_gauges(batch, status.now or batch.pitched):
                 samples[name].append(f"{{{label}}} {value}")
+
+
+def _score_gauges(score: CellarScore | None) -> dict[str, float]:
+    """Return the value of each gauge that is known of the cellar's score."""
+    if score is None:
+        return {"score_batches": 0}
+    gauges = {
+        "score_batches": score.batches,
+        "score_error_plato": score.error_plato,
+        "score_inside_ratio": score.inside_share,
+        "score_golden_error_plato": score.golden_error_plato,
+        "score_compared_error_plato": score.compared_error_plato,
+    }
+    return {name: value for name, value in gauges.items() if value is not None}
 
 
 def _quoted(text: str) -> str:

@@ -11,23 +11,36 @@ from fermtwin.control.cellar.deliveries import AlertDelivery
 from fermtwin.control.cellar.status import TankStatus
 from fermtwin.services.storage.interface import Checkpoints, States
 from fermtwin.twin.formats.serialization import STATUS_PREFIX, TANK_PREFIX
+from fermtwin.twin.profiles.scores import CellarScore
 
 # The partition's own entry begins as its tanks' entries do, so that one scan finds them all.
 _PARTITION_ENTRY = STATUS_PREFIX.rstrip(":")
+_EMPTY_ENTRY = b"[null, []]"
+
+
+class _OwnEntry(NamedTuple):
+    """What is stored of a partition beside its tanks. Release 0.1.0 stored no score."""
+
+    now: datetime | None
+    notices: list[AlertDelivery]
+    score: CellarScore | None = None
+
+
 _TANK_STATUS = TypeAdapter(TankStatus)
-_CLOCK_AND_NOTICES = TypeAdapter(tuple[datetime | None, list[AlertDelivery]])
+_OWN_ENTRY = TypeAdapter(_OwnEntry)
 
 
 class PartitionStatus(NamedTuple):
-    """A partition as people see it: its clock, its tanks, and the alerts that are about no one tank."""
+    """A partition as people see it: its clock, its tanks, the alerts that are about no one tank, and the score."""
 
     now: datetime | None = None
     tanks: Sequence[TankStatus] = ()
     notices: Sequence[AlertDelivery] = ()
+    score: CellarScore | None = None  # It is the whole cellar's, since every partition learns from every batch.
 
     @classmethod
     def of(cls, cellar: Cellar) -> Self:
-        return cls(cellar.now, cellar.statuses(), cellar.notices())
+        return cls(cellar.now, cellar.statuses(), cellar.notices(), cellar.score())
 
     @classmethod
     def stored(cls, checkpoints: Checkpoints, partition: int, tank_id: str | None = None) -> Self:
@@ -36,12 +49,19 @@ class PartitionStatus(NamedTuple):
             states = dict(checkpoints.with_prefix(partition, _PARTITION_ENTRY))
         else:
             states = dict(checkpoints.load_some(partition, [_PARTITION_ENTRY, STATUS_PREFIX + tank_id]))
-        now, notices = _CLOCK_AND_NOTICES.validate_json(states.pop(_PARTITION_ENTRY, b"[null, []]"))
-        return cls(now, [_TANK_STATUS.validate_json(state) for state in states.values()], notices)
+        now, notices, score = _OWN_ENTRY.validate_json(states.pop(_PARTITION_ENTRY, _EMPTY_ENTRY))
+        return cls(now, [_TANK_STATUS.validate_json(state) for state in states.values()], notices, score)
+
+
+def stored_score(checkpoints: Checkpoints) -> CellarScore | None:
+    """Read the cellar's score from the first partition's saved status, without its tanks or its memory."""
+    entry = checkpoints.load_some(0, [_PARTITION_ENTRY]).get(_PARTITION_ENTRY, _EMPTY_ENTRY)
+    return _OWN_ENTRY.validate_json(entry).score
 
 
 def with_statuses(cellar: Cellar, states: States) -> States:
     """Return the states of a checkpoint, with the status of each tank in it and of the partition added."""
     tank_ids = (name.removeprefix(TANK_PREFIX) for name in states if name.startswith(TANK_PREFIX))
     statuses = {STATUS_PREFIX + tank_id: _TANK_STATUS.dump_json(cellar.status(tank_id)) for tank_id in tank_ids}
-    return {**states, **statuses, _PARTITION_ENTRY: _CLOCK_AND_NOTICES.dump_json((cellar.now, cellar.notices()))}
+    own = _OwnEntry(cellar.now, cellar.notices(), cellar.score())
+    return {**states, **statuses, _PARTITION_ENTRY: _OWN_ENTRY.dump_json(own)}

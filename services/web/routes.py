@@ -16,6 +16,7 @@ from plotly.offline import get_plotlyjs
 
 from fermtwin.services.commands.sender import CommandPending
 from fermtwin.services.commands.slips import LikelySlip
+from fermtwin.services.presentation import outlook
 from fermtwin.services.presentation.descriptions import MODES, describe_finish, describe_tank, describe_yeast
 from fermtwin.services.presentation.diary import diary_lines
 from fermtwin.services.presentation.display_units import DisplayUnits
@@ -97,6 +98,7 @@ _TEMPLATES.globals |= {
     "diary_lines": diary_lines,
     "entry_fields": entry_fields,
     "zip": zip,
+    "wording": outlook,
     "timedelta": timedelta,
 }
 

@@ -46,6 +46,7 @@ def batch_view(queries: CellarQueries, query: Mapping[str, str]) -> dict[str, An
         "record": record,
         "batch": batch,
         "relatives": {label: list(filter(None, map(archive.summary, ids))) for label, ids in relatives.items()},
+        "insight": queries.insight(record),
         "word_fall": queries.display_units.units.gravity_change,
         "figure": tank_figure(Tank(), twin, None, None, queries.display_units, until),
         "is_filling": archive.is_filling,

@@ -62,6 +62,7 @@ def cellar_view(queries: ServiceQueries, query: Mapping[str, str]) -> dict[str, 
             {notice.alert.kind: notice for partition in partitions for notice in partition.notices}.values()
         ),
         "troubles": troubles,
+        "score": queries.score(),
         "simulated": queries.is_simulated,
         "recipes": recipe_paths(queries.settings.recipes),
     }

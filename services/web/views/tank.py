@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any
 
 from fermtwin.control.cellar.cellar import Cellar
+from fermtwin.control.cellar.insight import Insight
 from fermtwin.control.cellar.status import TankStatus
 from fermtwin.control.cellar.tank import Tank
 from fermtwin.services.archive.summary import ArchivedBatch
@@ -15,6 +16,7 @@ from fermtwin.services.presentation.tank_chart import tank_figure
 from fermtwin.services.web.floats import floats_in
 from fermtwin.services.web.queries import ServiceQueries
 from fermtwin.services.web.views.overview import clock_has_stopped
+from fermtwin.services.web.views.when import answer_when
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.formats.recipe_file import recipe_paths
 from fermtwin.twin.record.batch_record import BatchRecord
@@ -27,7 +29,7 @@ class NoSuchTank(InputError):
 
 
 def tank_view(queries: ServiceQueries, query: Mapping[str, str]) -> dict[str, Any]:
-    """Return the values of tank.html. The query holds the tank's `id`, and perhaps a temperature to `try`."""
+    """Return the values of tank.html. The query holds the tank's `id`, and perhaps `when` or a setpoint to `try`."""
     tank_id = query.get("id", "")
     display = queries.display_units
     now = queries.now()
@@ -64,6 +66,8 @@ def tank_view(queries: ServiceQueries, query: Mapping[str, str]) -> dict[str, An
         "proposal": proposal,
         "step": tank.supervisor.recipe_progress.step(recipe) if recipe and recipe.steps else None,
         "trial": what_if,
+        "when": answer_when(queries, tank_id, query.get("when", "")),
+        "insight": Insight.of(tank.batch),
         "figure": tank_figure(tank, tank.batch, proposal, what_if["forecast"], display, now),
     }
 
