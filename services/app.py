@@ -13,6 +13,7 @@ from aiohttp import web
 from fermtwin.services.api.routes import READING_THREADS, WRITING_THREADS, Api
 from fermtwin.services.archive.archive import Archive
 from fermtwin.services.backup import rotation
+from fermtwin.services.commands.teaching import teach_missed_batches
 from fermtwin.services.gateway.http import GATEWAY_THREADS, gateway_routes
 from fermtwin.services.gateway.intake import Intake
 from fermtwin.services.gateway.mqtt import MqttGateway
@@ -127,6 +128,10 @@ class Service:
         yield BackgroundTask("Devices and users", connect, lambda: worker.is_connected or not self.storage.is_shared)
         follow = partial(self._queries.archive.run, worker.uses_wall_clock)
         yield BackgroundTask("The archive", follow, lambda: worker.is_connected and shared_writer.is_up)
+        teach = partial(teach_missed_batches, self._queries)
+        yield BackgroundTask(
+            "Learning from the archive", teach, lambda: worker.is_leader and not self._not_ready_reasons()
+        )
         if isinstance(self.storage, SqliteStorage):
             yield BackgroundTask(rotation.OUTAGE, rotation.DailyBackups(self.storage).run)
         if self._settings.mqtt:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from fermtwin.services.commands.sender import RESULT_TIMEOUT_S, CommandPending, Commands
+from fermtwin.services.commands.teaching import teach
 from fermtwin.services.queries import CellarQueries
 from fermtwin.services.storage.interface import Writer
 from fermtwin.twin.errors import FermtwinError, InputError
@@ -70,7 +71,7 @@ def add_histories(commands: Commands, histories: Iterable[tuple[str, Iterable[Re
             _send(queries, writer, record_id, events, _last_tank_id(events))
             queries.archive.catch_up(CATCH_UP_STEP_S)
     _await_saved_history(queries)
-    _teach(queries, [record_id for _, record_id in sorted(endings)])
+    teach(queries, [record_id for _, record_id in sorted(endings)])
 
 
 def require_whole_archive(queries: CellarQueries) -> None:
@@ -134,19 +135,8 @@ def _change_past(commands: Commands, record: "BatchRecord", events: Sequence[Rec
         with queries.storage.open_writer() as writer:
             _send(queries, writer, record.id, accepted, tank_id)
         _await_saved_history(queries)
-        _teach(queries, [record.id])
+        teach(queries, [record.id])
     return results
-
-
-def _teach(queries: CellarQueries, record_ids: Sequence[str]) -> None:
-    """Let the cellar learn from batches that only the archive has, as it does from those that end in a tank."""
-    from fermtwin.twin.batch.lessons import lessons_in_turn
-    from fermtwin.twin.batch.models import Models
-    from fermtwin.twin.profiles.memory import KEPT_BATCHES
-
-    records = filter(None, map(queries.archive.record, record_ids[-KEPT_BATCHES:]))
-    with queries.storage.open_writer() as writer:
-        writer.write(list(lessons_in_turn(records, Models())))
 
 
 def _last_tank_id(history: Sequence[RecordInput]) -> str:
