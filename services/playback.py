@@ -1,12 +1,14 @@
 """Turns finished logs into the stream of events that a live cellar would have sent."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from fermtwin.twin.schema.base import MAX_NAME_LENGTH
 from fermtwin.twin.schema.batch_log import BatchLog
-from fermtwin.twin.schema.events import Addition, BatchEnded, Fill, Input, Note, TankInput, Tick
+from fermtwin.twin.schema.events import Addition, BatchEnded, BatchStarted, Fill, Input, Note, TankInput, Tick
+from fermtwin.twin.schema.references import Reference, References
 from fermtwin.twin.series.grid import closing_hour, slot_of
 
 if TYPE_CHECKING:
@@ -42,6 +44,32 @@ def with_lessons(events: Sequence[Input], models: "Models") -> list[Input]:
         if isinstance(event, BatchEnded) and (lesson := lessons.get((event.tank_id, event.time))):
             taught.append(lesson)
     return taught
+
+
+def fair_bands(logs: Sequence[BatchLog], bands: References) -> list[Reference | None]:
+    """Return each batch's band, or None unless all of these batches that it was fitted on had ended by the pitch.
+
+    A band that was fitted on a batch, or on a later one, would tell the twin what it is being asked to forecast.
+    """
+    by_brand = defaultdict(list)
+    for log in logs:
+        by_brand[(log.started.brand or "").casefold()].append(log)
+    known_after: dict[str, datetime] = {}
+    for brand, band in bands.brands.items():
+        fitted = by_brand[brand.casefold()]
+        if brand in bands.fitted_on:
+            batch_ids = set(bands.fitted_on[brand])
+            fitted = [log for log in fitted if log.started.batch_id in batch_ids]
+        elif len(fitted) < band.batches:  # An older file names no batches, but these are too few to be all of them.
+            fitted = []
+        if fitted:
+            known_after[brand.casefold()] = max(map(_end, fitted))
+
+    def band_of(started: BatchStarted) -> Reference | None:
+        after = known_after.get((started.brand or "").casefold())
+        return bands.of(started.brand) if after is None or after < started.time else None
+
+    return [band_of(log.started) for log in logs]
 
 
 def separated(logs: Sequence[BatchLog]) -> list[BatchLog]:

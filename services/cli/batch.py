@@ -24,7 +24,7 @@ from fermtwin.services.cli.entries import (
     moment_option,
     temperature,
 )
-from fermtwin.services.cli.options import RecipeName, ReferencesFile, plans_from
+from fermtwin.services.cli.options import RecipeName, ReferencesFile, bands_from, recipe_from
 from fermtwin.twin.chemistry.units import to_celsius
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema import events
@@ -61,7 +61,7 @@ def start(
     sure: Sure = False,
 ) -> None:
     """Announce a pitch, with its original gravity. Giving a running batch's id again corrects what you state."""
-    plan = plans_from(recipe, references)(brand)
+    plan = {"recipe": recipe_from(recipe), "reference": bands_from(references).of(brand)}
     if references and plan["reference"] is None:
         raise InputError(f"{references.name} has no band for the brand {brand!r}")
     details = {"product": product, "brand": brand, "style": style, "og_plato": gravity(plato, sg), "volume_l": volume_l}

@@ -42,7 +42,10 @@ def fit(
         out.mkdir(parents=True, exist_ok=True)
         (out / "fits.html").write_text(fit_page(results, display), encoding="utf-8")
         if brands:
-            bands = References(brands={result.name: result.band for result in results if result.band})
+            bands = References(
+                brands={result.name: result.band for result in results if result.band},
+                fitted_on={result.name: result.fitted_on for result in results if result.band},
+            )
             (out / "references.json").write_text(bands.model_dump_json(), encoding="utf-8")
     if as_json:
         print("\n".join(json.dumps(result.record(), allow_nan=False) for result in results))

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
 
 import typer
@@ -19,13 +19,14 @@ from fermtwin.services.cli.options import (
     RecipeName,
     ReferencesFile,
     WineModelFile,
+    bands_from,
     given_display_units,
     load_models,
-    plans_from,
     read_logs,
+    recipe_from,
     with_log_options,
 )
-from fermtwin.services.playback import events_of, separated, tank_events, with_lessons
+from fermtwin.services.playback import events_of, fair_bands, separated, tank_events, with_lessons
 from fermtwin.twin.schema.events import Input, SettingsChanged, to_json
 from fermtwin.twin.schema.outputs import Output
 
@@ -50,7 +51,7 @@ def replay(
     references: ReferencesFile = None,
 ) -> None:
     """Run logs through Kafka and the Faust agent, both embedded, and write a report."""
-    logs, events = _prepare(files, options, out, plans_from(recipe, references))
+    logs, events = _prepare(files, options, out, recipe, references)
     models = load_models(model, wine_model)
     events = with_lessons(events, models)
     from fermtwin.services.worker.embedded import drive, embedded_kafka, embedded_worker
@@ -72,8 +73,9 @@ def backtest(
     references: ReferencesFile = None,
 ) -> None:
     """Run logs through the twin directly, and score its forecasts against simple baselines."""
-    logs, events = _prepare(files, options, out, plans_from(recipe, references))
+    logs, events = _prepare(files, options, out, recipe, references)
     from fermtwin.control import Cellar
+    from fermtwin.services.presentation.outlook import score_lines
     from fermtwin.services.report import score, score_tables
 
     cellar = Cellar(load_models(model, wine_model))
@@ -86,6 +88,7 @@ def backtest(
     (out / "scores.json").write_text(scores.model_dump_json(indent=1), encoding="utf-8")
     for table in score_tables(scores):
         console.out.print(table)
+    console.out.print("\n".join(score_lines(cellar.score(), given_display_units())), soft_wrap=True)
     _write_results(out, logs, outputs, scores, options)
 
 
@@ -107,11 +110,21 @@ def convert(
 
 
 def _prepare(
-    files: list[Path], options: "LogOptions", out: Path, plan: Callable[[str | None], dict[str, Any]]
+    files: list[Path], options: "LogOptions", out: Path, recipe_name: str | None, references: Path | None
 ) -> tuple[Logs, list[Input]]:
     """Read the logs, give each batch its recipe and band, and return them with the input events that they make."""
+    recipe, bands = recipe_from(recipe_name), bands_from(references)
     logs = read_logs(files, options)
-    planned = [replace(log, started=log.started.model_copy(update=plan(log.started.brand))) for log in logs.batches]
+    planned = [
+        replace(log, started=log.started.model_copy(update={"recipe": recipe, "reference": band}))
+        for log, band in zip(logs.batches, fair_bands(logs.batches, bands), strict=True)
+    ]
+    if withheld := sum(log.started.reference is None and bands.of(log.started.brand) is not None for log in planned):
+        console.out.print(
+            f"Bands are withheld from {withheld:,} of {len(planned):,} batches, since they may have been fitted on "
+            "those very batches or on later ones. The cellar learns its own bands as batches end.",
+            soft_wrap=True,
+        )
     logs.batches = separated(planned)
     out.mkdir(parents=True, exist_ok=True)
     events = events_of(logs.batches)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from fermtwin.services.presentation.display_units import DisplayUnits
     from fermtwin.twin.batch.models import Models
     from fermtwin.twin.logs import LogOptions
+    from fermtwin.twin.schema.recipe import Recipe
+    from fermtwin.twin.schema.references import References
 
 Files = Annotated[list[Path], typer.Argument(metavar="FILE…", help="Logs, as CSV or .xlsx.", show_default=False)]
 OwnLogs = Annotated[list[Path] | None, typer.Argument(metavar="[FILE…]", help="Your logs.", show_default=False)]
@@ -140,14 +142,18 @@ def load_models(forecaster: Path | None = None, wine: Path | None = None) -> "Mo
     )
 
 
-def plans_from(recipe: str | None, references: Path | None) -> Callable[[str | None], dict[str, Any]]:
-    """Return a function that gives the `recipe` and `reference` fields of `batch_started` for a brand."""
+def recipe_from(name: str | None) -> "Recipe | None":
+    """Load the recipe that the command line names, if it names one."""
     from fermtwin.services.settings import load_settings
     from fermtwin.twin.formats.recipe_file import load_recipe
+
+    return load_recipe(name, load_settings().recipes) if name else None
+
+
+def bands_from(references: Path | None) -> "References":
+    """Load the bands that the command line names, or else those in the settings, or else none."""
+    from fermtwin.services.settings import load_settings
     from fermtwin.twin.schema.references import References, load_references
 
-    settings = load_settings()
-    chosen = load_recipe(recipe, settings.recipes) if recipe else None
-    path = references or settings.references
-    bands = load_references(path) if path else References()
-    return lambda brand: {"recipe": chosen, "reference": bands.of(brand)}
+    path = references or load_settings().references
+    return load_references(path) if path else References()
