@@ -199,11 +199,14 @@ class CellarQueries:
         listed = f". These have one: {', '.join(others)}" if 0 < len(others) <= MOST_LISTED_TANKS else ""
         raise InputError(f"no batch is running in tank {tank_id}{listed}")
 
-    def load_tank(self, tank_id: str) -> "Cellar":
-        """Return a cellar that holds a copy of this one tank, or is empty if there is no such tank."""
+    def load_tank(self, tank_id: str, with_memory: bool = False) -> "Cellar":
+        """Return a cellar that holds a copy of this one tank, or is empty if there is no such tank.
+
+        A copy that is to forecast needs the cellar's memory of earlier batches, which is slow to read.
+        """
         from fermtwin.control.cellar.cellar import Cellar
 
-        return Cellar.restore(self._states(tank_id), self.models)
+        return Cellar.restore(self._states(tank_id, with_memory), self.models)
 
     def when(self, tank_id: str, plato: float) -> "ArrivalTimes":
         """Return when a tank's batch will be down to a gravity, or when it was."""
@@ -333,8 +336,11 @@ class CellarQueries:
         now = self.now()
         return any(isinstance(event, Action) and event.time <= now for event in self.summary(tank_id).waiting)
 
-    def _states(self, tank_id: str) -> States:
-        return self.storage.checkpoints.load_some(self.partition_of(tank_id), [TANK_PREFIX + tank_id, "clock"])
+    def _states(self, tank_id: str, with_memory: bool = False) -> States:
+        names = [TANK_PREFIX + tank_id, "clock"]
+        if with_memory:
+            names.append("memory")
+        return self.storage.checkpoints.load_some(self.partition_of(tank_id), names)
 
     def _occupancies(self) -> list[_Occupancy]:
         return [

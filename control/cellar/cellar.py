@@ -121,8 +121,8 @@ class Cellar:
         """Return a tank's latest forecast under another temperature plan, whose `hours` count from the pitch."""
         if not plan:
             raise InputError("a plan needs at least one point")
-        batch, forecaster = self._running_batch(tank_id), self._models.forecaster
-        [forecast] = run_with_batched_inference([batch.what_if(plan, self._models)], forecaster)
+        batch, models = self._running_batch(tank_id), replace(self._models, memory=self._state.memory)
+        [forecast] = run_with_batched_inference([batch.what_if(plan, models)], models.forecaster)
         return forecast
 
     def when(self, tank_id: str, plato: float) -> ArrivalTimes:

@@ -33,7 +33,7 @@ def tank_view(queries: ServiceQueries, query: Mapping[str, str]) -> dict[str, An
     tank_id = query.get("id", "")
     display = queries.display_units
     now = queries.now()
-    cellar = queries.load_tank(tank_id)
+    cellar = queries.load_tank(tank_id, with_memory=bool(query.get("try")))
     tank = cellar.tank(tank_id)
     if tank is None and tank_id not in queries.tank_ids():
         raise NoSuchTank("There is no such tank")

@@ -135,3 +135,7 @@ def test_a_running_batch_shows_its_brands_habits_and_its_instruments_errors(cell
         assert "3 earlier batches of &lt;i&gt;Pale" in page and "ferment at 68.0 °F." in page
         assert "It reads 4.1 gravity points high" in page
     assert api(cellar, "batches/B0").json()["profile"] is None
+
+
+def test_a_what_if_goes_by_the_earlier_batches_as_the_forecast_does(cellar):
+    assert "and settle no sooner" in cellar.tank("FV1", **{"try": "68"})
