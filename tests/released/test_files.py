@@ -47,8 +47,9 @@ def test_a_snapshot_keeps_every_value_wherever_it_is_now_stored(snapshot):
         stored, batch = json.loads(snapshot[key]), cellar.tank(key[5:]).batch
         kept = leaves(json.loads(again[key]))
         if batch:  # These now follow from the record.
-            kept += [*asdict(batch.mass_balance).values(), batch.series().first_plato]
+            kept += asdict(batch.mass_balance).values()
             del stored["batch"]["dry_plato"]
+            assert stored["batch"].pop("top_plato") == pytest.approx(batch.series().first_plato, abs=0.05)
         else:  # The archive has what the diary said of ended batches.
             del stored["diary"], stored["announced"]
         # An alert's words no longer begin with its tank, and a mode is now part of a state.

@@ -146,7 +146,7 @@ class BatchTwin:
         """Return the batch hour at which gravity will come down to a level, or at which it did."""
         series = self.series()
         if self.estimate is None or series.plato is None:
-            raise InputError(f"tank {self.started.tank_id} has no forecast from gravity yet")
+            raise InputError(f"tank {self.started.tank_id} has no forecast, for want of a gravity in the last two days")
         if series.plato <= plato:
             return Arrival(*[series.fell_to_h(plato)] * 3)
         return self.estimate.arrival(plato, series.hours - float(series.ages_h(PLATO)[0]), series.plato)

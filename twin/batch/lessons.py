@@ -26,6 +26,7 @@ from fermtwin.twin.schema.lessons import FittedCurve, Habit, Lesson, Score
 from fermtwin.twin.schema.ranges import OG_RANGE
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import PH, PLATO, SLOT_H, TEMP, slot_of
+from fermtwin.twin.series.history import UNNAMED
 
 FEWEST_GRAVITIES = 4  # No curve is fitted to fewer gravities than this,
 LEAST_FALL_PLATO = 0.3  # or to less of a fall.
@@ -87,7 +88,7 @@ def _lesson(record: BatchRecord, models: Models) -> Lesson | None:
                 noise_plato=round(one.noise, 3), bias_plato=None if one.bias_spread is None else round(one.bias, 2)
             )
             for one in series.instruments
-            if one.kind != "sample"
+            if one.kind != "sample" and one.name != UNNAMED.strip()  # Unnamed sensors cannot be told apart.
         },
         score=_score(record, series, fermenting_h, models) if has_curve else None,
     )
