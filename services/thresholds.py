@@ -21,6 +21,7 @@ SECTIONS = {
     "`low_nitrogen`": ["twin.alerts.rules.lab"],
     "`sensor_silent` and `sample_due`": ["twin.alerts.rules.silence"],
     "`sensor_fault` and `unit_mismatch`": ["twin.alerts.rules.sensors", "twin.series.validation"],
+    "`low_battery`": ["twin.alerts.battery"],
     "Advice": ["control.planning.advisor", "control.planning.envelope", "control.planning.washback"],
     "Commands": [f"control.supervision.{name}" for name in ("supervisor", "guard", "plant_reports", "crash")],
 }

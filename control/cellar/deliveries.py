@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Self
 
-from fermtwin.twin.alerts.notices import Notice
+from fermtwin.twin.alerts.notices import Notice, Snooze
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.schema.outputs import Alert
 
@@ -20,14 +20,23 @@ class AlertDelivery:
     acknowledged: bool = False
     delivered: dict[str, datetime] = field(default_factory=dict)  # the latest time, by channel
     errors: dict[str, str] = field(default_factory=dict)  # of the channels whose latest attempt failed
+    snooze: Snooze | None = None
 
     @classmethod
     def of(cls, notice: Notice, units: Units) -> Self:
-        return cls(notice.record.worded(units), notice.acknowledged, dict(notice.delivered), dict(notice.errors))
+        alert = notice.record.worded(units)
+        return cls(alert, notice.acknowledged, dict(notice.delivered), dict(notice.errors), notice.snooze)
 
     @property
     def stands(self) -> bool:
         return self.alert.state != "cleared"
+
+    @property
+    def response(self) -> str:
+        """What people have done about it, in a word, or an empty text."""
+        if self.snooze:
+            return "snoozed"
+        return "seen" if self.acknowledged else ""
 
     def is_due(self, channel: str, now: datetime) -> bool:
         """Return whether a channel should carry it now: once, and again only as a reminder."""

@@ -15,6 +15,7 @@ from fermtwin.control.cellar.occupancy import Occupancy, Outcome
 from fermtwin.control.cellar.relatives import refusal_to_sender
 from fermtwin.control.planning.advice import Advice
 from fermtwin.control.supervision.supervisor import Supervisor
+from fermtwin.twin.alerts.battery import Batteries
 from fermtwin.twin.alerts.record import AlertRecord
 from fermtwin.twin.alerts.verdicts import Clear, Finding, Raise
 from fermtwin.twin.batch.batch_twin import BatchTwin
@@ -95,6 +96,7 @@ class Tank:
     waiting: list[Annotated[TankInput, Field(discriminator="type")]] = field(default_factory=list)  # for the clock
     event_ids: list[str] = field(default_factory=list)
     leapt_to: datetime | None = None  # the time of a reading far ahead, which is believed if the next one agrees
+    batteries: Batteries = field(default_factory=Batteries)
 
     @property
     def batch(self) -> BatchTwin | None:
@@ -119,8 +121,10 @@ class Tank:
         if self.waiting:
             return AT_ONCE
         batch = self.batch
-        if batch is None or self.is_quarantined or not judges:
+        if batch is None or not judges:
             return None
+        if self.is_quarantined:
+            return min(batch.notices.snooze_ends(), default=None)
         if batch.has_late_changes:
             return AT_ONCE
         hours = min(batch.now_h + LONGEST_SLEEP_H, closing_hour(slot_of(batch.now_h)))
@@ -181,7 +185,7 @@ class Tank:
         results += yield from self._advance(clock, config)
         if config.judges and self.batch and clock >= self.batch.started.time and not self.is_quarantined:
             results += self.supervisor.on_tick(self.batch, clock)
-        return results
+        return [*results, *self._end_snoozes(clock)]
 
     def on_delivery(self, event: Delivery) -> None:
         if self.batch:
@@ -254,6 +258,8 @@ class Tank:
                 results += self._control(event, config)
             elif not self._record(event, outcome):
                 return results
+            if isinstance(event, Reading) and config.judges:
+                outcome.alerts += self._judge_batteries(event)
         except InputError as error:
             # A group's events are in the log twice. A strike that found nothing must not find what followed it.
             if isinstance(event, Action) and event.in_group:
@@ -304,6 +310,7 @@ class Tank:
             return True
         is_same_batch = batch.record.id == self.supervised_id
         if batch is not before:
+            self.batteries = Batteries()
             was_commanding = is_same_batch and self.supervisor.state.commands
             self.supervisor = self.supervisor.successor(outcome.recipe_progress, is_same_batch)
             self.supervised_id = batch.record.id
@@ -403,6 +410,20 @@ class Tank:
         if closed := [obs for obs in judged.with_gravity if slot_of(obs.hours) < batch.next_slot]:
             self.supervisor.follow_recipe(batch, batch.now_h, closed[-1])
         return [*judged.forecasts, *judged.alerts, *alerts]
+
+    def _judge_batteries(self, reading: Reading) -> list[AlertRecord]:
+        batch = self.batch
+        if batch is None or reading.time < batch.record.stay.since:
+            return []
+        return batch.apply(self.batteries.judge(reading, batch.alerts))
+
+    def _end_snoozes(self, clock: datetime) -> list[AlertRecord]:
+        if (batch := self.batch) is None:
+            return []
+        records = batch.notices.end_snoozes(clock, batch.hours_at(clock), batch.header)
+        for record in records:
+            batch.activity_log.add(record)
+        return records
 
     def _limits_at(self, batch: BatchTwin) -> LimitsAt:
         return partial(self.supervisor.recipe_progress.alarm_limits_c, batch.started.recipe)

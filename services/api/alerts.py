@@ -45,7 +45,12 @@ def list_alerts(request: Request[AlertFilter]) -> Page[Alert]:
 def standing(notices: Iterable[AlertDelivery]) -> list[Alert]:
     """Return the alerts that stand, each with a `state` that says whether someone has acknowledged it."""
     return [
-        notice.alert.model_copy(update={"state": "acknowledged" if notice.acknowledged else "raised"})
+        notice.alert.model_copy(
+            update={
+                "state": "acknowledged" if notice.acknowledged else "raised",
+                "snoozed_until": notice.snooze.until if notice.snooze else None,
+            }
+        )
         for notice in notices
         if notice.stands
     ]

@@ -25,6 +25,7 @@ from fermtwin.services.cli.entries import (
     temperature,
 )
 from fermtwin.services.cli.options import RecipeName, ReferencesFile, plans_from
+from fermtwin.services.presentation.parse import parse_snooze_end
 from fermtwin.twin.chemistry.units import to_celsius
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema import events
@@ -224,6 +225,18 @@ def ack(tank: TankId, kind: AlertKind) -> None:
     """Acknowledge a standing alert."""
     with entry_for(tank) as entry:
         entry.send(entry.make(events.Acknowledgement, kind=kind))
+
+
+@app.command()
+def snooze(
+    tank: TankId,
+    kind: AlertKind,
+    hours: Annotated[str, typer.Option(metavar="FLOAT", help="For how long, up to a week.")],
+    note: Annotated[str, typer.Option(help="Why it can wait.")],
+) -> None:
+    """Put a standing alert off. It comes back when the time is up, or at once if it turns critical."""
+    with entry_for(tank) as entry:
+        entry.send(entry.make(events.Acknowledgement, kind=kind, until=parse_snooze_end(hours, entry.time), note=note))
 
 
 @app.command()

@@ -97,4 +97,6 @@ def alert_lines(notices: Iterable[AlertDelivery]) -> Iterator[str]:
         if notice.stands:
             alert = notice.alert
             acknowledged = " (acknowledged)" if notice.acknowledged else ""
+            if notice.snooze:
+                acknowledged = " (snoozed)"
             yield f"{alert.kind}{acknowledged}: {alert.message.removeprefix(f'{alert.tank_id}: ')} {alert.advice}"

@@ -5,10 +5,11 @@ twin counts those towards a sensor fault.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from fermtwin.services.gateway.formats import RawMeasurement
+from fermtwin.services.gateway.formats import BATTERY_FIELDS, RawMeasurement
 from fermtwin.services.storage.registry import Device
 from fermtwin.twin.chemistry.units import BAR_PER, plato_from_sg, to_celsius
 from fermtwin.twin.errors import InputError
@@ -38,7 +39,7 @@ def to_reading(
     units = {"gravity": raw.gravity_unit or device.gravity_unit, "pressure": raw.pressure_unit or "not stated"}
     units |= dict.fromkeys(("temp", "setpoint"), raw.temp_unit or device.temp_unit)
     for key, value in raw.values.items():
-        if value is not None and value != "":
+        if value is not None and value != "" and key not in BATTERY_FIELDS:
             name, unit = _KEYS_WITH_UNIT.get(key, (key, units.get(key)))
             try:
                 values[_READING_FIELDS.get(name, name)] = _converted(name, value, str(unit).lower().strip("° "))
@@ -58,7 +59,16 @@ def to_reading(
     # The tank is looked up last, so that an unusable message claims none.
     tank_id = raw.tank_id or find_tank(device, raw.sender)
     fields = {"tank_id": tank_id, "time": time, "sensor_id": raw.instrument}
-    return Reading.model_validate(fields | values), problems
+    return Reading.model_validate(fields | values | _battery(raw)), problems
+
+
+def _battery(raw: RawMeasurement) -> dict[str, float]:
+    """Return what a message says of its battery. Senders that have none fill in anything, so that is no problem."""
+    battery = {}
+    for name in BATTERY_FIELDS:
+        with suppress(InputError):
+            battery[name] = _number(raw.values.get(name), LARGEST_VALUE)
+    return battery
 
 
 def _converted(name: str, value: Any, unit: str) -> float | bool:

@@ -11,6 +11,9 @@ from fermtwin.twin.chemistry.units import TempUnit
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema.ranges import RANGES
 
+BATTERY_FIELDS = ("battery_v", "battery_percent")
+_READING_KEYS = (*RANGES, "remote", *BATTERY_FIELDS)
+
 
 @dataclass(frozen=True)
 class RawMeasurement:
@@ -36,8 +39,9 @@ def ispindel(body: Any, device: Device) -> Iterator[RawMeasurement]:
     """Decode an iSpindel's message. GravityMon and PressureMon extend it, and GravityMon Gateway relays both."""
     body = _object(body)
     chip_id = _text(body.get("ID", body.get("id")))
+    values = {"gravity": body.get("gravity"), "temp": body.get("temperature"), "pressure": body.get("pressure")}
     yield RawMeasurement(
-        {"gravity": body.get("gravity"), "temp": body.get("temperature"), "pressure": body.get("pressure")},
+        values | {"battery_v": body.get("battery")},
         sender=sender_of(_text(body.get("name")), chip_id),
         instrument=f"{device.name} {chip_id}".strip(),
         gravity_unit=_unit(body, "gravity"),
@@ -74,8 +78,9 @@ def tiltbridge_mqtt(body: Any, device: Device) -> Iterator[RawMeasurement]:
 def rapt(body: Any, device: Device) -> Iterator[RawMeasurement]:
     """Decode a RAPT webhook that follows our own template. A temperature controller has a target, and no gravity."""
     body = _object(body)
+    values = {"gravity": body.get("gravity"), "temp": body.get("temperature")}
     yield RawMeasurement(
-        {"gravity": body.get("gravity"), "temp": body.get("temperature"), "setpoint": body.get("target_temperature")},
+        values | {"setpoint": body.get("target_temperature"), "battery_percent": body.get("battery")},
         sender=sender_of(_text(body.get("device_name")), _text(body.get("device_id"))),
         instrument=f"{device.name} {_text(body.get('device_id'))}".strip(),
         temp_unit="c",
@@ -86,7 +91,7 @@ def rapt(body: Any, device: Device) -> Iterator[RawMeasurement]:
 def brewfather(body: Any, device: Device) -> Iterator[RawMeasurement]:
     name = _text(_object(body).get("name"))
     values = {key: body.get(key) for key in ("gravity", "temp", "ph", "pressure")}
-    values["setpoint"] = body.get("temp_target")
+    values |= {"setpoint": body.get("temp_target"), "battery_v": body.get("battery")}
     units = _unit(body, "gravity") or "G", _unit(body, "temp") or "C", _unit(body, "pressure") or "psi"
     yield RawMeasurement(values, sender_of(name), f"{device.name} {name}".strip(), *units)
 
@@ -94,13 +99,13 @@ def brewfather(body: Any, device: Device) -> Iterator[RawMeasurement]:
 def brewers_friend(body: Any, device: Device) -> Iterator[RawMeasurement]:
     name = _text(_object(body).get("name"))
     values = {key: body.get(key) for key in ("gravity", "temp", "ph")}
-    values |= {"pressure": body.get("psi"), "setpoint": body.get("temp_target")}
+    values |= {"pressure": body.get("psi"), "setpoint": body.get("temp_target"), "battery_v": body.get("battery")}
     units = _unit(body, "gravity"), _unit(body, "temp") or "C", "psi"
     yield RawMeasurement(values, sender_of(name), f"{device.name} {name}".strip(), *units)
 
 
 # ThingsBoard's keys are anyone's to choose. These need no map, and a map leads to one of them.
-THINGSBOARD_KEYS = (*RANGES, "remote", "gravity", "sg", "brix", "temperature", "temp", "temp_f", "setpoint")
+THINGSBOARD_KEYS = (*_READING_KEYS, "gravity", "sg", "brix", "temperature", "temp", "temp_f", "setpoint")
 
 
 def thingsboard(body: Any, device: Device) -> Iterator[RawMeasurement]:
@@ -120,7 +125,7 @@ def fermtwin_json(body: Any, device: Device) -> Iterator[RawMeasurement]:
             raise NotAMeasurement("a device can send only readings")
         if (tank_id := entry.get("tank_id")) is not None and tank_id not in device.tanks.values():
             raise NotAMeasurement("this device is not registered for that tank")
-        values = {key: entry[key] for key in (*RANGES, "remote") if key in entry}
+        values = {key: entry[key] for key in _READING_KEYS if key in entry}
         if unknown := entry.keys() - {*values, "type", "v", "tank_id", "time", "sensor_id"}:
             raise InputError(f"{min(unknown)[:40]}: unknown field")
         sensor = _text(entry.get("sensor_id"))

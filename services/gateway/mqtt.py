@@ -26,7 +26,7 @@ TOPICS = (
 )
 BURST_SECONDS = 3.0  # An iSpindel sends each value on its own topic, so its values are gathered for this long.
 STALE_SECONDS = 300  # After this, a burst that could not be stored can no longer pass for new.
-_BURST_KEY = re.compile(r"(gravity|temp|temperature|pressure)([-_]units?)?")
+_BURST_KEY = re.compile(r"(gravity|temp|temperature|pressure|battery)([-_]units?)?")
 
 
 class _Burst(NamedTuple):

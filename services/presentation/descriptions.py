@@ -129,7 +129,8 @@ def describe_event(entry: events.TankInput | Alert, display: DisplayUnits) -> st
             yeast = describe_yeast(entry)
             return f"Batch {entry.batch_id} pitched{at}{moved}." + (f" Yeast: {yeast}." if yeast else "")
         case events.Acknowledgement():
-            return f"Acknowledged: {NAMES[entry.kind]}"
+            what = f"Snoozed until {display.moment(entry.until)}" if entry.until else "Acknowledged"
+            return f"{what}: {NAMES[entry.kind]}" + (f" ({entry.note})" if entry.note else "")
         case events.ReadingStruck():
             first, last = display.moment(entry.reading_time), display.moment(entry.until or entry.reading_time)
             span = first if first == last else f"{first} to {last}"

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from fermtwin.services.presentation.display_units import KG_PER_LB, DisplayUnits
 from fermtwin.twin.chemistry.units import LITRES_PER, plato_from_sg, to_celsius
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.schema.events import LONGEST_SNOOZE
 from fermtwin.twin.schema.ranges import RANGES
 
 LARGEST_NUMBER = 1e9
@@ -78,6 +79,14 @@ def parse_sugar_kg(text: str, display: DisplayUnits) -> float | None:
     if value is not None and display.weight_label == "lb":
         return value * KG_PER_LB
     return value
+
+
+def parse_snooze_end(text: str, now: datetime) -> datetime:
+    """Parse how many hours a snooze lasts, and return when it ends. The field may not be empty."""
+    hours, longest_h = parse_number(text, "Hours"), LONGEST_SNOOZE / timedelta(hours=1)
+    if hours is None or not 0 < hours <= longest_h:
+        raise InputError(f"A snooze lasts more than 0 and at most {longest_h:g} hours")
+    return now + timedelta(hours=hours)
 
 
 def parse_past_time(text: str, display: DisplayUnits, now: datetime) -> datetime | None:

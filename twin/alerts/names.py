@@ -18,6 +18,7 @@ NAMES: dict[AlertKind, str] = {
     "sample_due": "Sample due",
     "sensor_fault": "Sensor fault",
     "unit_mismatch": "Wrong unit",
+    "low_battery": "Low battery",
     "control_fault": "Control stopped",
     "clock_fault": "Clock wrong",
     "inputs_lost": "Records lost",

@@ -11,12 +11,21 @@ from typing import Any
 from fermtwin.twin.alerts.record import AlertRecord
 from fermtwin.twin.alerts.verdicts import Finding
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.schema.events import MAX_CHANNELS, Delivery
+from fermtwin.twin.schema.events import MAX_CHANNELS, Acknowledgement, Delivery
 from fermtwin.twin.schema.outputs import AlertKind, AlertState, Severity, output_id
 from fermtwin.twin.wording.phrase import Phrase
 
 # Takes an hour and what an output is about, and returns that output's id, tank, batch, time and hours.
 Header = Callable[..., dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Snooze:
+    """Until when a person has put an alert off, and why."""
+
+    until: datetime
+    note: str
+    by: str | None
 
 
 @dataclass
@@ -27,6 +36,7 @@ class Notice:
     acknowledged: bool = False
     delivered: dict[str, datetime] = field(default_factory=dict)  # the latest time, by channel
     errors: dict[str, str] = field(default_factory=dict)  # of the channels whose latest attempt failed
+    snooze: Snooze | None = None  # with one, it is acknowledged only for a time
 
     def note_delivery(self, event: Delivery) -> None:
         """Record an attempt to send this alert. An attempt to send any other is ignored."""
@@ -63,7 +73,7 @@ class Notices:
         record = self._record(kind, "raised", finding.severity, finding.message, hours, header)
         earlier = (self.inherited or {}).get(kind)
         if earlier and earlier.record.severity == finding.severity:
-            self.standing[kind] = Notice(record, earlier.acknowledged, earlier.delivered)
+            self.standing[kind] = Notice(record, earlier.acknowledged, earlier.delivered, snooze=earlier.snooze)
         else:
             self.standing[kind] = Notice(record)
         if kind == "finished":
@@ -92,16 +102,33 @@ class Notices:
         notice = self.standing[kind]
         notice.record = replace(notice.record, message=message)
 
-    def acknowledge(self, kind: AlertKind, hours: float, by: str | None, header: Header) -> AlertRecord | None:
-        """Mark an alert as seen, and return what to publish unless it already was."""
+    def acknowledge(self, event: Acknowledgement, hours: float, header: Header) -> AlertRecord | None:
+        """Mark an alert as seen, for good or until a time, and return what to publish unless it already was."""
+        kind = event.kind
         notice = self.standing.get(kind)
         if notice is None or header(hours)["time"] < notice.record.time:
             raise InputError(f"no {kind} alert stands at that time")
-        if notice.acknowledged:
+        snooze = Snooze(event.until, event.note or "", event.by) if event.until else None
+        if notice.acknowledged and notice.snooze == snooze:
             return None
-        notice.acknowledged = True
+        notice.acknowledged, notice.snooze = True, snooze
         record = self._record(kind, "acknowledged", notice.record.severity, notice.record.message, hours, header)
-        return replace(record, acknowledged_by=by)
+        identity = output_id(record.id, event.until) if snooze else record.id
+        return replace(record, id=identity, acknowledged_by=event.by, snoozed_until=event.until)
+
+    def snooze_ends(self) -> list[datetime]:
+        return [notice.snooze.until for notice in self.standing.values() if notice.snooze]
+
+    def end_snoozes(self, now: datetime, hours: float, header: Header) -> list[AlertRecord]:
+        """Raise again each alert whose snooze is over, so that every channel carries it as a new one."""
+        records = []
+        for kind, notice in list(self.standing.items()):
+            if notice.snooze and notice.snooze.until <= now:
+                self.raise_count[kind] += 1
+                record = self._record(kind, "raised", notice.record.severity, notice.record.message, hours, header)
+                self.standing[kind] = Notice(record)
+                records.append(record)
+        return records
 
     def _record(
         self, kind: AlertKind, state: AlertState, severity: Severity, message: Phrase, hours: float, header: Header

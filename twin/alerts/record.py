@@ -23,6 +23,7 @@ class AlertRecord:
     batch_id: str | None = None
     hours: float | None = None
     acknowledged_by: str | None = None
+    snoozed_until: datetime | None = None
     type: Literal["alert"] = "alert"
 
     def worded(self, units: Units) -> Alert:
@@ -42,4 +43,5 @@ class AlertRecord:
             state=self.state,
             message=message,
             advice=self.message.advice(units),
+            snoozed_until=self.snoozed_until,
         )

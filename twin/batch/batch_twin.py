@@ -178,7 +178,7 @@ class BatchTwin:
         return alerts + self.apply(judge_sensors(self.record.validator, self.sensor_diagnosis, self.now_h))
 
     def acknowledge(self, event: Acknowledgement) -> list[AlertRecord]:
-        record = self.notices.acknowledge(event.kind, self.hours_at(event.time), event.by, self.header)
+        record = self.notices.acknowledge(event, self.hours_at(event.time), self.header)
         return [record] if record else []
 
     def without_measurements(self, now: datetime) -> "BatchTwin":

@@ -21,6 +21,7 @@ MAX_CHANNELS = 20  # that an alert is delivered by
 DIACETYL_LIMIT_MG_L = 0.1  # where a lager starts to taste of butter
 USUAL_CALIBRATION_C = 20.0  # of a hydrometer
 LONGEST_APPROVAL = timedelta(hours=12)
+LONGEST_SNOOZE = timedelta(days=7)
 Amount = Annotated[float, Field(gt=0, le=1e8)]
 Product = Literal["beer", "wine", "wash"]
 Method = Literal["hydrometer", "density_meter", "refractometer", "nir"]
@@ -111,6 +112,8 @@ class Reading(TankEvent):
     ethanol_ppm: float | None = None
     ethanol_g_l: float | None = None
     biomass_g_l: float | None = None
+    battery_v: float | None = None
+    battery_percent: float | None = None
 
     @model_validator(mode="after")
     def _has_a_value(self) -> Self:
@@ -250,10 +253,18 @@ class Withdrawal(Action):
 
 
 class Acknowledgement(Action):
-    """A person has seen the tank's active alert of this kind."""
+    """A person has seen the tank's active alert of this kind. With `until`, they snooze it."""
 
     type: Literal["acknowledgement"] = "acknowledgement"
     kind: AlertKind
+    until: Time | None = Field(default=None, description="It is raised again then, if it still stands")
+    note: Text | None = Field(default=None, description="The reason, which a snooze needs")
+
+    @model_validator(mode="after")
+    def _snooze_is_bounded(self) -> Self:
+        if self.until and not (self.note and self.time < self.until <= self.time + LONGEST_SNOOZE):
+            raise ValueError(f"a snooze needs a note, and must end within the next {LONGEST_SNOOZE.days} days")
+        return self
 
 
 class ReadingStruck(Action):

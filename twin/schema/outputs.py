@@ -29,6 +29,7 @@ AlertKind = Literal[
     "sample_due",
     "sensor_fault",
     "unit_mismatch",
+    "low_battery",
     "control_fault",
     "clock_fault",
     "inputs_lost",
@@ -173,6 +174,7 @@ class Alert(OutputBase):
     state: AlertState
     message: str
     advice: str
+    snoozed_until: datetime | None = None  # of an acknowledgement that lasts only until then
 
 
 class Rejected(OutputBase):

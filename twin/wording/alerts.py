@@ -120,6 +120,8 @@ _SENSORS = {
         "No usable {quantities} reading for {minutes:.0f} minutes, since hour {last_h:.1f}.",
         "Check the sensor's battery and network. Until it is back, take samples by hand.",
     ),
+    "battery_low": Wording("Low battery: {devices}.", "Charge or replace it, or be ready to take samples by hand."),
+    "battery_charged": Wording("The battery has been charged, or its device has been gone for days."),
     "reporting": Wording("Readings are arriving again."),
     "sample_due": Wording(
         "No gravity has been entered for {hours:.0f} h.", "Take a sample, to keep the outlook current."

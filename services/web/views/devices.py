@@ -25,7 +25,7 @@ TOKEN_BYTES = 16  # That makes 32 characters, and an iSpindel has room for 40.
 # The templates ask for no date, whose form and zone RAPT does not document. A webhook comes at once anyway.
 _RAPT = '{"device_id": "@device_id", "device_name": "@device_name", "temperature": "@temperature", '
 RAPT_TEMPLATES = [
-    f'For a Pill: {_RAPT}"gravity": "@gravity"}}',
+    f'For a Pill: {_RAPT}"gravity": "@gravity", "battery": "@battery"}}',
     f'For a controller: {_RAPT}"target_temperature": "@target_temperature"}}',
 ]
 _FLOATS = ("ispindel", "gravitymon")  # These are always machines of their own.

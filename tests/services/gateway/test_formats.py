@@ -166,3 +166,12 @@ def test_a_tiltbridge_with_no_tilt_in_range_is_no_fault():
 def test_brewfathers_target_is_the_setpoint():
     body = {"name": "a", "temp": 66.2, "temp_target": 68, "temp_unit": "F"}
     assert readings_in(body, device("brewfather"), NOW)[0][0].setpoint_c == 20
+
+
+@pytest.mark.parametrize("format", ["ispindel", "ispindel-mqtt", "brewfather", "brewers-friend", "rapt"])
+def test_a_battery_is_passed_on_and_an_unusable_one_is_no_problem(format):
+    field = "battery_percent" if format == "rapt" else "battery_v"
+    for sent, expected in (("3.4", 3.4), ("@battery", None), (None, None)):
+        body = {"name": "a", "temp": 19, "temperature": 19, "battery": sent}
+        [reading], problems = readings_in(body, device(format), NOW)
+        assert (getattr(reading, field), problems) == (expected, [])

@@ -235,6 +235,9 @@ def test_alerts_are_listed_until_they_clear_and_then_in_the_history(site, erp):
     erp.apply(start("H1", recipe="ale"), event("sample", "H1", 0.2, plato=8, temp_c=38, event_id="hot"))
     hot = {"tank_id": "H1", "kind": "temperature_high"}
     assert [alert["state"] for alert in erp.get("/api/alerts", **hot)["items"]] == ["raised"]
+    until = NOW + timedelta(hours=4)
+    erp.apply(event("acknowledgement", "H1", kind="temperature_high", until=until.isoformat(), note="Fitter called"))
+    assert datetime.fromisoformat(erp.get("/api/alerts", **hot)["items"][0]["snoozed_until"]) == until
     erp.apply(event("acknowledgement", "H1", kind="temperature_high"))
     assert [alert["state"] for alert in erp.get("/api/alerts", **hot)["items"]] == ["acknowledged"]
     erp.apply(event("batch_ended", "H1"))
