@@ -19,6 +19,7 @@ from fermtwin.services.gateway.mqtt import MqttGateway
 from fermtwin.services.gateway.soft_sensors import SoftSensors
 from fermtwin.services.live_settings import LiveSettings
 from fermtwin.services.notify.channels import NotificationChannel
+from fermtwin.services.notify.digest import DigestSender
 from fermtwin.services.notify.known_phones import KnownPhones
 from fermtwin.services.notify.notifier import Notifier
 from fermtwin.services.observability.health import HealthRoutes
@@ -138,12 +139,18 @@ class Service:
                 supervise_each, lambda: self._live.channels, self._notifier_task, self._context.side_outages
             )
             yield BackgroundTask("The notifiers", notify)
+            yield BackgroundTask(
+                "The digest",
+                DigestSender(self._queries, self._context.side_outages).run,
+                lambda: worker.is_leader and not self._not_ready_reasons(),
+            )
             yield BackgroundTask("The list of phones", self._live.save_phones, lambda: self._registry.is_loaded)
             yield from self._bridge_tasks()
 
     def _notifier_task(self, channel: NotificationChannel) -> BackgroundTask:
         notifier = Notifier(
             channel,
+            policy=partial(self._live.policy_for, channel),
             worker=self.worker,
             shared_writer=self._shared_writer,
             cache=self._cache,

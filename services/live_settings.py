@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from fermtwin.services.notify.channels import NotificationChannel, channels_of
 from fermtwin.services.notify.known_phones import KnownPhones
 from fermtwin.services.notify.page_addresses import channel_from_page
+from fermtwin.services.notify.policy import NoticePolicy
 from fermtwin.services.settings import Settings
 from fermtwin.services.storage.caches import RegistryCache
 from fermtwin.services.storage.registry import Phone, Registry
@@ -54,6 +55,10 @@ class LiveSettings:
             return self._given_channels
         return [channel for _, channel in self.stored_phones() if channel]
 
+    def policy_for(self, channel: NotificationChannel) -> NoticePolicy:
+        settings = self.current
+        return NoticePolicy(channel.min_severity, settings.quiet_hours, settings.time_zone)
+
     def stored_phones(self) -> list[tuple[Phone, NotificationChannel | None]]:
         """Return each stored phone with its channel, or with None if its address can no longer be used."""
         with self._channels_lock:
@@ -63,6 +68,9 @@ class LiveSettings:
                 phone.address: known[phone.address] if phone.address in known else _channel_or_none(phone)
                 for phone in phones
             }
+            for phone in phones:
+                if channel := self._stored_channels[phone.address]:
+                    channel.min_severity = phone.min_severity
             return [(phone, self._stored_channels[phone.address]) for phone in phones]
 
     def save_phones(self) -> Iterator[float]:

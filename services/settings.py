@@ -29,6 +29,7 @@ from pydantic_settings import (
 )
 from tzlocal import get_localzone_name
 
+from fermtwin.services.notify.policy import QuietHours, TimeOfDay
 from fermtwin.twin.chemistry.units import GravityUnit, TempUnit, Units
 from fermtwin.twin.errors import InputError, explain
 from fermtwin.twin.formats.text import read_toml
@@ -117,6 +118,8 @@ class Settings(BaseSettings):
     calibrations: ExistingFolder | None = None
     metrics_token: SecretStr | None = None
     notify: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_on_spaces)] = []
+    quiet_hours: QuietHours | None = None
+    digest_time: TimeOfDay | None = None
     mqtt: SecretStr | None = None
     mqtt_ca: ExistingFile | None = None
     mqtt_tanks: list[Name] = []

@@ -12,11 +12,12 @@ from fermtwin.services.storage.registry import Preferences, Registry
 from fermtwin.services.storage.topics import REGISTRY
 
 DISPLAY_SETTINGS = ("gravity_unit", "temp_unit", "volume_unit", "time_zone")
+STORED_SETTINGS = (*DISPLAY_SETTINGS, "quiet_hours", "digest_time")
 
 
 def with_stored(given: Settings, stored: Preferences | None) -> Settings:
-    """Return the settings with the stored units and time zone in place of those that were not given."""
-    values = {name: getattr(stored, name, None) for name in DISPLAY_SETTINGS if not given.is_given(name)}
+    """Return the settings with the stored ones in place of those that were not given."""
+    values = {name: getattr(stored, name, None) for name in STORED_SETTINGS if not given.is_given(name)}
     return given.model_copy(update={name: value for name, value in values.items() if value is not None})
 
 

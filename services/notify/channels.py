@@ -8,9 +8,11 @@ from collections.abc import Callable, Mapping
 from http.client import responses
 from typing import Any
 
+from fermtwin.services.notify.policy import SEVERITIES
 from fermtwin.services.settings import Settings
 from fermtwin.twin.errors import FermtwinError, InputError
 from fermtwin.twin.schema.events import MAX_CHANNELS
+from fermtwin.twin.schema.outputs import Severity
 
 ANSWER_SECONDS = 45  # Apprise's own 4 s would take a slow webhook's delivery for a failure.
 _TYPES = {"info": "info", "warning": "warning", "critical": "failure"}  # These are Apprise's words for our severities.
@@ -27,7 +29,7 @@ _apprise_log.propagate = False
 class NotificationChannel:
     """One Apprise address, to which messages can be sent. Critical ones go at high priority."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, min_severity: Severity = "info") -> None:
         import apprise  # A service with no phone is spared its memory.
 
         given = apprise.Apprise.instantiate(url)
@@ -35,6 +37,7 @@ class NotificationChannel:
             raise InputError("is not one that Apprise knows, such as ntfys://ntfy.sh/TOPIC")
         # The address is a secret, and the name goes in the log.
         self.name = f"{given.service_name} {hashlib.sha256(given.url().encode()).hexdigest()[:4]}"
+        self.min_severity = min_severity  # of the alerts that it is meant for
         self.on_success: Callable[[], None] = lambda: None  # It is called after any delivery, even of a test.
         url = _with_default(url, "rto", ANSWER_SECONDS)
         self._usual = self._urgent = apprise.Apprise.instantiate(url) or given
@@ -78,6 +81,17 @@ def _failure_reason(warnings: str, timed_out: bool) -> str:
     return "refused the notice, or did not answer"
 
 
+def _split_off_severity(text: str) -> tuple[Severity, str]:
+    """Split an entry of the `notify` setting, such as `critical=ntfys://…`, into its least severity and its address."""
+    prefix = re.match(r"(\w+)=", text)
+    if prefix is None:
+        return "info", text
+    for severity in SEVERITIES:
+        if severity == prefix[1].lower():
+            return severity, text[prefix.end() :]
+    raise InputError("may begin only with info=, warning= or critical=")
+
+
 def channels_of(settings: Settings) -> list[NotificationChannel]:
     """Return a channel for each address in the settings.
 
@@ -87,9 +101,13 @@ def channels_of(settings: Settings) -> list[NotificationChannel]:
     for number, secret in enumerate(settings.notify, 1):
         from apprise.utils.parse import parse_urls
 
-        urls = secret.get_secret_value()
         try:
-            channels |= {channel.name: channel for channel in map(NotificationChannel, parse_urls(urls) or [urls])}
+            min_severity, urls = _split_off_severity(secret.get_secret_value())
+            for url in parse_urls(urls) or [urls]:
+                channel = NotificationChannel(url, min_severity)
+                if channels.get(channel.name, channel).min_severity != min_severity:
+                    raise InputError("is given twice, with different severities")
+                channels[channel.name] = channel
         except InputError as error:
             raise InputError(f"notify: address {number} {error}") from None
     if len(channels) > MAX_CHANNELS:

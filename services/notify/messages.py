@@ -1,15 +1,15 @@
 """Words the message that a phone gets about one alert or several."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fermtwin.services.presentation.descriptions import natural_sort_key
 from fermtwin.twin.alerts.names import headline
 from fermtwin.twin.schema.outputs import Alert
 
-SUMMARY_CHARACTERS = 900  # Pushover takes 1,024.
-_SEVERITY_ORDER = ("critical", "warning", "info")
+BODY_CHARACTERS = 900  # Pushover takes 1,024.
+NAMES_CHARACTERS = 600  # A message names no more new tanks than fit in this, and the rest follow in another.
 
 
 class Notification(NamedTuple):
@@ -18,29 +18,48 @@ class Notification(NamedTuple):
     severity: str
 
 
-def compose_notification(alerts: Sequence[Alert], is_reminder: bool) -> Notification:
-    """Return one message about these alerts, which takes the severity of the most severe."""
-    distinct = {(alert.tank_id, alert.kind): alert for alert in alerts}.values()
-    alerts = sorted(distinct, key=lambda alert: _SEVERITY_ORDER.index(alert.severity))
+def compose_notification(alerts: Sequence[Alert]) -> Notification:
+    """Return one message about new alerts of one kind and severity. It gives each tank's figures if they fit."""
+    alerts = _distinct(alerts)
     first = alerts[0]
+    if len(alerts) == 1:
+        title = f"{first.tank_id}: {headline(first)}" if first.tank_id else headline(first)
+        message = first.message.removeprefix(f"{first.tank_id}: ")
+        return Notification(title, f"{message} {first.advice}".strip(), first.severity)
+    advice = list(dict.fromkeys(alert.advice for alert in alerts if alert.advice))
+    body = "\n".join([*(alert.message for alert in alerts), *advice])
+    if len(body) > BODY_CHARACTERS:
+        names = ", ".join(alert.tank_id or "" for alert in alerts)
+        body = f"{names}\n{shortened([first.message, *advice[:1]], BODY_CHARACTERS - len(names))}"
+    return Notification(f"{len(alerts)} tanks: {headline(first)}", body, first.severity)
+
+
+def compose_reminder(alerts: Sequence[Alert]) -> Notification:
+    """Return one message about the critical alerts that nobody has acknowledged."""
+    alerts = _distinct(alerts)
     if len(alerts) > 1:
-        title = f"{len(alerts)} alerts {'are not yet acknowledged' if is_reminder else 'at once'}"
-        return Notification(title, _summary(alerts), first.severity)
-    title = f"{first.tank_id}: {headline(first)}" if first.tank_id else headline(first)
-    message = first.message.removeprefix(f"{first.tank_id}: ")
-    body = f"{message} {first.advice}".strip()
-    if is_reminder:
-        body += " Nobody has acknowledged this yet."
-    return Notification(title, body, first.severity)
+        return Notification(f"{len(alerts)} alerts are not yet acknowledged", shortened(by_kind(alerts)), "critical")
+    single = compose_notification(alerts)
+    return single._replace(body=f"{single.body} Nobody has acknowledged this yet.")
 
 
-def _summary(alerts: Sequence[Alert]) -> str:
-    """Write a line for each kind of alert, with as many of its tanks as there is room for."""
+def by_kind(alerts: Iterable[Alert]) -> list[str]:
+    """Return a line for each kind of alert with its tanks, such as "Too warm (2): FV1, FV2". Critical ones lead."""
     tanks_by_headline: dict[str, list[str]] = {}
-    for alert in alerts:
+    for alert in sorted(_distinct(alerts), key=lambda alert: alert.severity != "critical"):
         tanks_by_headline.setdefault(headline(alert), []).append(alert.tank_id or "the whole cellar")
-    lines = [
-        f"{name} ({len(tank_ids)}): {', '.join(sorted(tank_ids, key=natural_sort_key))}"
-        for name, tank_ids in tanks_by_headline.items()
-    ]
-    return "\n".join(textwrap.shorten(line, SUMMARY_CHARACTERS // len(lines), placeholder=" …") for line in lines)
+    return [f"{name} ({len(tank_ids)}): {', '.join(tank_ids)}" for name, tank_ids in tanks_by_headline.items()]
+
+
+def shortened(lines: Sequence[str], characters: int = BODY_CHARACTERS) -> str:
+    """Join lines into a text of at most so many characters, by cutting the ends off the longest."""
+    width = characters
+    while sum(min(len(line), width) + 1 for line in lines) > characters:
+        width -= 1
+    return "\n".join(textwrap.shorten(line, width, placeholder=" …") for line in lines)
+
+
+def _distinct(alerts: Iterable[Alert]) -> list[Alert]:
+    """Return one alert of each tank and kind, in the order of the tanks. Every partition raises a cellar-wide one."""
+    distinct = {(alert.tank_id, alert.kind): alert for alert in alerts}
+    return sorted(distinct.values(), key=lambda alert: natural_sort_key(alert.tank_id or ""))

@@ -1,20 +1,24 @@
 """Sends the alerts that are due on one notification channel, and records each delivery in the log.
 
 It looks at which alerts are active rather than at which were raised, and each delivery is itself an input. So a
-restart or a rebuild sends nothing old, and a notice that failed stays due until it gets through.
+restart or a rebuild sends nothing old, and a notice that failed stays due until it gets through. So does
+one that quiet hours or its group hold back.
 """
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import NamedTuple
 
 from fermtwin.control.cellar.clock import TOLERANCE
-from fermtwin.control.cellar.deliveries import REMIND_AFTER, AlertDelivery
+from fermtwin.control.cellar.deliveries import REMIND_AFTER
 from fermtwin.services.backup import rotation
 from fermtwin.services.notify.channels import ANSWER_SECONDS, NotificationChannel
-from fermtwin.services.notify.messages import compose_notification
+from fermtwin.services.notify.grouping import Grouping, PendingNotice
+from fermtwin.services.notify.messages import compose_notification, compose_reminder
+from fermtwin.services.notify.policy import NoticePolicy
 from fermtwin.services.notify.watchdog import OutageNotice, Watchdog
 from fermtwin.services.observability.metrics import Metrics
 from fermtwin.services.observability.outages import Outages
@@ -34,18 +38,6 @@ LONGEST_RESEND_SECONDS = 300
 DUPLICATE_SECONDS = 60  # Within this time, the same cellar-wide alert from another partition is not sent again.
 SETTLE_SECONDS = 10  # An alert about the past waits this long, since the next row of the same log may clear it.
 REMEMBER_SENT_SECONDS = REMIND_AFTER.total_seconds() - 60  # A delivery is forgotten before its reminder falls due.
-MOST_SINGLE_NOTICES = 20  # More new alerts than this at once, as when the glycol fails, share one message.
-
-
-class _Notice(NamedTuple):
-    """An alert with its deliveries so far, and the partition whose log must record the next."""
-
-    partition: int
-    delivery: AlertDelivery
-
-    @property
-    def alert(self) -> Alert:
-        return self.delivery.alert
 
 
 class _Retry(NamedTuple):
@@ -63,6 +55,7 @@ class Notifier:
         self,
         channel: NotificationChannel,
         *,
+        policy: Callable[[], NoticePolicy],
         worker: Worker,
         shared_writer: SharedWriter,
         cache: OptionalCache,
@@ -70,6 +63,8 @@ class Notifier:
         metrics: Metrics,
     ) -> None:
         self._channel = channel
+        self._policy = policy
+        self._grouping = Grouping()
         self._worker = worker
         self._shared_writer = shared_writer
         self._cache = cache
@@ -97,7 +92,7 @@ class Notifier:
             # Nothing is sent while its delivery could not be recorded.
             ready = self._ready_notices() if self._shared_writer.is_up else []
             did_work = self._send_next(ready)
-            if not did_work:
+            if not did_work and self._policy().allows("warning", datetime.now(UTC)):
                 self._backup_notice.send_if_due()
             try:
                 yield 0 if did_work else LOOK_EVERY_SECONDS
@@ -108,12 +103,18 @@ class Notifier:
     def _current_statuses(self) -> dict[int, PartitionStatus]:
         return self._worker.current_statuses(CURRENT_SECONDS)
 
-    def _ready_notices(self) -> list[_Notice]:
+    def _ready_notices(self) -> list[PendingNotice]:
         """Return the notices to send now: those that have not yet failed first, and among them the critical ones."""
         name = self._channel.name
         now = time.monotonic()
         wall_time = datetime.now(UTC)
-        due = [notice for notice in _notices_in(self._current_statuses()) if notice.delivery.is_due(name, wall_time)]
+        policy = self._policy()
+        standing = {number: list(_notices_in({number: status})) for number, status in self._current_statuses().items()}
+        due = [
+            notice
+            for notice in chain(*standing.values(), self._grouping.over_while_held(standing))
+            if notice.delivery.is_due(name, wall_time) and policy.allows(notice.alert.severity, wall_time)
+        ]
         self._prune({notice.alert.id for notice in due}, now)
         ready = []
         for notice in due:
@@ -134,22 +135,24 @@ class Notifier:
         for alert_id in self._retries.copy().keys() - due_ids:
             self._retries.pop(alert_id, None)
 
-    def _send_next(self, ready: Sequence[_Notice]) -> bool:
+    def _send_next(self, ready: Sequence[PendingNotice]) -> bool:
         """Send or record the most pressing of these notices, and return whether there was anything to do."""
-        if not ready:
-            return False
         if unrecorded := [notice for notice in ready if self._was_sent(notice.alert)]:
             self._record(unrecorded, None)
             return True
-        new = [notice for notice in ready if self._channel.name not in notice.delivery.delivered]
-        if len(new) > MOST_SINGLE_NOTICES:
-            self._deliver(new)
-        elif ready[0] in new:
-            self._deliver(ready[:1])
-        elif not self._send_reminder():
-            self._deliver(new[:1])
-            return bool(new)
-        return True
+        name = self._channel.name
+        new = [notice for notice in ready if name not in notice.delivery.delivered]
+        message = self._grouping.next_message(new, time.monotonic())
+        # An alert that waits for its group holds up neither a reminder nor another group.
+        first = next((notice for notice in ready if name in notice.delivery.delivered or notice in message[:1]), None)
+        if first is None:
+            return False
+        if name in first.delivery.delivered and self._send_reminder():
+            return True
+        if self._deliver(message):
+            is_whole_group = sum(notice.group == message[0].group for notice in new) == len(message)
+            self._grouping.note_sent(message, time.monotonic(), is_whole_group)
+        return bool(message)
 
     def _was_sent(self, alert: Alert) -> bool:
         """Return whether this alert has just been sent, or the same cellar-wide alert from another partition."""
@@ -175,14 +178,14 @@ class Notifier:
             self._cache.request(lambda values: values.delete(self._reminding_key))
         return True
 
-    def _deliver(self, notices: Sequence[_Notice]) -> bool:
+    def _deliver(self, notices: Sequence[PendingNotice]) -> bool:
         """Send these as one message, record how that went, and return whether it got through."""
         if not notices:
             return False
         alerts = [notice.alert for notice in notices]
         is_reminder = self._channel.name in notices[0].delivery.delivered
         try:
-            self._channel.send(*compose_notification(alerts, is_reminder))
+            self._channel.send(*(compose_reminder(alerts) if is_reminder else compose_notification(alerts)))
         except FermtwinError as error:
             self._back_off(notices, error)
             return False
@@ -194,7 +197,7 @@ class Notifier:
         self._record(notices, None)
         return True
 
-    def _back_off(self, notices: Sequence[_Notice], error: FermtwinError) -> None:
+    def _back_off(self, notices: Sequence[PendingNotice], error: FermtwinError) -> None:
         """Schedule the retry of a message that failed, and record the error for the alerts to which it is new."""
         name = self._channel.name
         earlier = self._retries.get(notices[0].alert.id)
@@ -205,7 +208,7 @@ class Notifier:
         self._outages.record_failure(name, error)
         self._record([notice for notice in notices if notice.delivery.errors.get(name) != str(error)], str(error))
 
-    def _record(self, notices: Sequence[_Notice], error: str | None) -> None:
+    def _record(self, notices: Sequence[PendingNotice], error: str | None) -> None:
         """Write the outcome of an attempt into the log of each notice's partition."""
         outcome = {"channel": self._channel.name, "time": datetime.now(UTC), "error": error}
         with self._shared_writer.borrow() as writer:
@@ -246,10 +249,10 @@ class Notifier:
         self._watchdog.report(problem, is_urgent=worker.is_held_up)
 
 
-def _notices_in(statuses: Mapping[int, PartitionStatus]) -> Iterator[_Notice]:
+def _notices_in(statuses: Mapping[int, PartitionStatus]) -> Iterator[PendingNotice]:
     for partition, status in statuses.items():
         for delivery in status.notices:
-            yield _Notice(partition, delivery)
+            yield PendingNotice(partition, delivery)
         for tank in status.tanks:
             for delivery in tank.notices:
-                yield _Notice(partition, delivery)
+                yield PendingNotice(partition, delivery)

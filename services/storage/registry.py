@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 from argon2 import PasswordHasher
 from pydantic import Field, TypeAdapter, ValidationError
 
+from fermtwin.services.notify.policy import QuietHours, TimeOfDay
 from fermtwin.services.settings import TankKind, VolumeUnit
 from fermtwin.services.storage.interface import Writer
 from fermtwin.services.storage.topics import REGISTRY
@@ -20,6 +21,7 @@ from fermtwin.twin.chemistry.units import GravityUnit, TempUnit
 from fermtwin.twin.errors import FermtwinError, InputError, explain
 from fermtwin.twin.schema.base import Message, Name
 from fermtwin.twin.schema.events import Amount
+from fermtwin.twin.schema.outputs import Severity
 
 Role = Literal["viewer", "operator"]
 DeviceGravity = Literal["plato", "sg", "sg1000"]
@@ -99,6 +101,13 @@ class Phone(Record):
     type: Literal["phone"] = "phone"
     address: str = Field(repr=False)  # It is a secret, and is empty once the phone has been removed.
     label: str = ""
+    min_severity: Severity = "info"  # It gets no milder alert.
+
+
+class DigestSent(Record):
+    """When a notification channel, which `name` gives, was last sent the morning digest."""
+
+    type: Literal["digest_sent"] = "digest_sent"
 
 
 class Preferences(Record):
@@ -110,10 +119,12 @@ class Preferences(Record):
     temp_unit: TempUnit | None = None
     volume_unit: VolumeUnit | None = None
     time_zone: ZoneInfo | None = None
+    quiet_hours: QuietHours | None = None
+    digest_time: TimeOfDay | None = None
     is_open_to_network: bool = False
 
 
-AnyRecord = RegisteredTank | Device | HeldSender | User | ApiToken | Phone | Preferences
+AnyRecord = RegisteredTank | Device | HeldSender | User | ApiToken | Phone | DigestSent | Preferences
 _RECORD: TypeAdapter[AnyRecord] = TypeAdapter(Annotated[AnyRecord, Field(discriminator="type")])
 
 
@@ -151,6 +162,7 @@ class Registry:
         self.api_tokens: dict[str, ApiToken] = {}
         self.held: dict[str, HeldSender] = {}  # These are keyed by `HeldSender.key`.
         self.phones: dict[str, Phone] = {}
+        self.digests_sent: dict[str, datetime] = {}  # by channel
         self.preferences: Preferences | None = None
         self.by_token: dict[str, Device] = {}
         self.has_had_users = False  # Removing the last user must not revive the first-user link.
@@ -189,6 +201,8 @@ class Registry:
                 held[record.key] = record
             elif isinstance(record, Phone):
                 phones[record.name.casefold()] = record
+            elif isinstance(record, DigestSent):
+                self.digests_sent = self.digests_sent | {record.name: record.time}
             elif isinstance(record, Preferences):
                 preferences = record
             else:

@@ -11,17 +11,22 @@ from fermtwin.services.commands.sender import raise_refusal
 from fermtwin.services.web.forms import Form, Reply
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema import events
+from fermtwin.twin.schema.outputs import Alert
 
 
-def acknowledge(form: Form) -> Reply:
-    """Acknowledge the very alert that was on the screen, and not a more severe one of its kind."""
+def alert_on_screen(form: Form) -> Alert:
+    """Return the very alert that a form showed, and never a more severe one of its kind that has come since."""
     cellar = form.queries.load_tank(form["tank"])
     notices = cellar.status(form["tank"]).notices if cellar.tank(form["tank"]) else []
     for notice in notices:
         if notice.alert.id == form["alert"]:
-            event = form.make(events.Acknowledgement, batch_id=notice.alert.batch_id, kind=notice.alert.kind)
-            return form.send(event, "Acknowledged.")
+            return notice.alert
     raise InputError("That alert has changed, or is over")
+
+
+def acknowledge(form: Form) -> Reply:
+    alert = alert_on_screen(form)
+    return form.send(form.make(events.Acknowledgement, batch_id=alert.batch_id, kind=alert.kind), "Acknowledged.")
 
 
 def strike(form: Form) -> Reply:

@@ -34,6 +34,8 @@ _LABELS = {
     "pitch_rate": "Pitch rate",
     "name": "Name",
     "time_zone": "Time zone",
+    "quiet_hours": "Quiet hours",
+    "digest_time": "Digest",
 }
 
 

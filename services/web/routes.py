@@ -33,6 +33,7 @@ from fermtwin.services.web.network import Listener
 from fermtwin.services.web.queries import ServiceQueries
 from fermtwin.services.web.views import batches, devices, overview, settings, tanks
 from fermtwin.services.web.views.entry import entry_view
+from fermtwin.services.web.views.notices import NOTICE_FORMS
 from fermtwin.services.web.views.round import round_view, save_round
 from fermtwin.services.web.views.tank import NoSuchTank, tank_view
 from fermtwin.twin.alerts.names import headline
@@ -54,7 +55,7 @@ VIEWS = {
     "/setup": ("setup", devices.setup_view),
     "/settings": ("settings", settings.settings_view),
 }
-FORMS = {**ACTIONS, **ENTRY_ACTIONS} | {
+FORMS = {**ACTIONS, **ENTRY_ACTIONS, **NOTICE_FORMS} | {
     form.__name__: form
     for form in (
         save_round,

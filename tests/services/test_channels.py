@@ -54,3 +54,13 @@ def test_a_slow_webhook_is_waited_for_unless_its_address_says_how_long(monkeypat
         with pytest.raises(FermtwinError, match="did not answer in time"):
             channel(f"{pocket.url}?rto=0.2").send("Hurried", "Body")
     assert pocket.rang == ["Once", "Hurried"]
+
+
+def test_an_address_may_begin_with_the_least_severity_that_it_gets():
+    urls = "json://127.0.0.1/a?x=1 Warning=json://127.0.0.1/b critical=json://127.0.0.1/c,json://127.0.0.1/d"
+    channels = channels_of(Settings(notify=urls))
+    assert [one.min_severity for one in channels] == ["info", "warning", "critical", "critical"]
+    assert channels[1].name == channel("json://127.0.0.1/b").name  # So what it has been sent still counts.
+    for wrong in ("urgent=json://127.0.0.1/a", "json://127.0.0.1/a critical=json://127.0.0.1/a"):
+        with pytest.raises(FermtwinError, match="notify: address"):
+            channels_of(Settings(notify=wrong))

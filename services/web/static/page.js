@@ -3,6 +3,8 @@
 
 const REFRESH_MS = 3000;
 const TIMEOUT_MS = 10000;
+// A snooze form that is merely left open must not keep new alerts off the page.
+const IN_USE = "details[open]:not(.snooze), input:focus, .snooze :is(select, textarea):focus";
 const byId = (id) => document.getElementById(id);
 const nonce = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 const lastServedHtml = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.innerHTML]));
@@ -65,7 +67,7 @@ async function refresh(answeredForm) {
   }
   for (const part of fresh.querySelectorAll("[data-live]")) {
     const shown = byId(part.id);
-    if (!shown || lastServedHtml.get(part.id) === part.innerHTML || shown.querySelector("details[open], input:focus")) continue;
+    if (!shown || lastServedHtml.get(part.id) === part.innerHTML || shown.querySelector(IN_USE)) continue;
     lastServedHtml.set(part.id, part.innerHTML);
     shown.replaceChildren(...part.childNodes);
     if (part.id === "figure") draw();

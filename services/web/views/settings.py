@@ -12,11 +12,12 @@ from fermtwin.services.notify.channels import NotificationChannel
 from fermtwin.services.notify.page_addresses import SCHEMES_BY_SERVICE, channel_from_page
 from fermtwin.services.settings import FILE, PREFIX
 from fermtwin.services.storage.registry import Phone
-from fermtwin.services.stored_settings import DISPLAY_SETTINGS
+from fermtwin.services.stored_settings import DISPLAY_SETTINGS, STORED_SETTINGS
 from fermtwin.services.web.forms import Form, Reply, in_plain_words
 from fermtwin.services.web.queries import ServiceQueries
 from fermtwin.twin.errors import FermtwinError, InputError
 from fermtwin.twin.schema.events import MAX_CHANNELS
+from fermtwin.twin.schema.outputs import Severity
 
 FIRST_STEP = "/settings?step=units"
 PHONE_STEP = "/settings?step=phone"
@@ -30,6 +31,7 @@ class PhoneLine(NamedTuple):
 
     name: str
     trouble: str | None
+    min_severity: Severity
     record: Phone | None = None  # It is None for an address in the `notify` setting.
 
 
@@ -38,7 +40,7 @@ def settings_view(queries: ServiceQueries, query: Mapping[str, str]) -> dict[str
     registry = queries.registry.current
     return {
         "step": query.get("step") if query.get("step") in ("units", "phone") else None,
-        "given": {name: given_where(name) for name in (*DISPLAY_SETTINGS, "notify") if live.given.is_given(name)},
+        "given": {name: given_where(name) for name in (*STORED_SETTINGS, "notify") if live.given.is_given(name)},
         "is_simulated": queries.is_simulated,
         "preferences": registry.preferences,
         "zones": sorted(_zones().values()),
@@ -46,6 +48,8 @@ def settings_view(queries: ServiceQueries, query: Mapping[str, str]) -> dict[str
         "has_unused_phones": live.given.is_given("notify") and bool(registry.phones),
         "services": SCHEMES_BY_SERVICE,
         "phone_step": PHONE_STEP,
+        "quiet_hours": live.current.quiet_hours or "",
+        "digest_time": f"{live.current.digest_time:%H:%M}" if live.current.digest_time else "",
     }
 
 
@@ -59,8 +63,9 @@ def phone_lines(queries: ServiceQueries) -> list[PhoneLine]:
         return f"{causes[channel.name]}. Send a test once it is mended" if channel.name in causes else None
 
     if queries.live_settings.given.is_given("notify"):
-        return [PhoneLine(channel.name, trouble(channel)) for channel in queries.channels]
-    return [PhoneLine(phone.name, trouble(channel), phone) for phone, channel in queries.live_settings.stored_phones()]
+        return [PhoneLine(channel.name, trouble(channel), channel.min_severity) for channel in queries.channels]
+    stored = queries.live_settings.stored_phones()
+    return [PhoneLine(phone.name, trouble(channel), phone.min_severity, phone) for phone, channel in stored]
 
 
 def given_where(name: str) -> str:

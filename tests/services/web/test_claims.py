@@ -72,6 +72,7 @@ def site(shared, running):
         patch.setattr("fermtwin.services.app.mqtt_plant", lambda settings: nullcontext(MqttPlant(broker)))
         patch.setattr("fermtwin.services.app.MqttGateway.run", lambda self: iter([60]))
         patch.setattr("apprise.NotifyBase.request_rate_per_sec", 0)
+        patch.setattr("fermtwin.services.notify.grouping.GROUP_WAIT_SECONDS", 0)
         patch.setattr(bridge, "BEAT_SECONDS", 0.2)
         shared.site = enter(running(mqtt="mqtt://127.0.0.1", mqtt_tanks=["Bridged"], notify=[pocket.url]))
         shared.site.broker, shared.site.pocket = broker, pocket

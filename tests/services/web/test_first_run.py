@@ -30,6 +30,7 @@ def only_loopback():
         patch.setattr("fermtwin.services.web.network.network_addresses", lambda: [NETWORK])
         patch.setattr("apprise.NotifyBase.request_rate_per_sec", 0)
         patch.setattr("fermtwin.services.notify.notifier.SETTLE_SECONDS", 0)
+        patch.setattr("fermtwin.services.notify.grouping.GROUP_WAIT_SECONDS", 0)
         patch.setattr("fermtwin.services.notify.notifier.LOOK_EVERY_SECONDS", 0.1)
         patch.setattr("fermtwin.services.web.network.LOOK_EVERY_SECONDS", 0.05)
         patch.setattr("fermtwin.services.web.network.ADDRESSES_EVERY_SECONDS", 0.2)

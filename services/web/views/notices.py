@@ -1,0 +1,53 @@
+"""The forms that decide what people are told and when: snoozes, each phone's severity, quiet hours and the digest."""
+
+from pydantic import ValidationError
+
+from fermtwin.services.notify.policy import SEVERITIES
+from fermtwin.services.presentation.parse import parse_snooze_end
+from fermtwin.services.web.actions import alert_on_screen
+from fermtwin.services.web.forms import Form, Reply, in_plain_words
+from fermtwin.services.web.views.settings import require_changeable
+from fermtwin.twin.errors import InputError
+from fermtwin.twin.schema.events import Acknowledgement
+
+
+def snooze(form: Form) -> Reply:
+    alert = alert_on_screen(form)
+    if not form["note"]:
+        raise InputError("Say why it can wait")
+    until = parse_snooze_end(form["hours"], form.now)
+    event_id = form.event_id(form["tank"], "snooze", alert.id, form["hours"], form["note"])
+    event = form.make(
+        Acknowledgement, batch_id=alert.batch_id, kind=alert.kind, until=until, note=form["note"], event_id=event_id
+    )
+    return form.send(event, f"Snoozed until {form.display.moment(until)}.")
+
+
+def set_phone_severity(form: Form) -> Reply:
+    require_changeable(form, "notify")
+    phone = form.queries.registry.latest().phones.get(form["name"].casefold())
+    if phone is None:
+        raise InputError("That phone has been removed")
+    if form["min_severity"] not in SEVERITIES:
+        raise InputError("Choose which alerts it gets")
+    form.queries.registry.register(phone.model_copy(update={"min_severity": form["min_severity"]}))
+    return Reply("Saved.", go="")
+
+
+def set_notice_times(form: Form) -> Reply:
+    """Store the quiet hours and the digest's time, where the form has them. An empty field turns one off."""
+    stated: dict[str, str | None] = {}
+    if "quiet_from" in form.fields:
+        is_set = form["quiet_from"] or form["quiet_until"]
+        stated["quiet_hours"] = f"{form['quiet_from']}-{form['quiet_until']}" if is_set else None
+    if "digest_time" in form.fields:
+        stated["digest_time"] = form["digest_time"] or None
+    require_changeable(form, *stated)
+    try:
+        form.queries.registry.change_preferences(stated, form.by, form.now)
+    except ValidationError as error:
+        raise in_plain_words(error) from None
+    return Reply("Saved.", go="")
+
+
+NOTICE_FORMS = {form.__name__: form for form in (snooze, set_phone_severity, set_notice_times)}
