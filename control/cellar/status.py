@@ -3,13 +3,14 @@
 It holds times and never ages, so it stays true until the tank next changes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
 from fermtwin.control.cellar.deliveries import AlertDelivery
 from fermtwin.control.cellar.levels import Level, latest_levels
 from fermtwin.control.cellar.tank import Tank
+from fermtwin.control.cellar.task_status import TaskStatus, task_statuses
 from fermtwin.control.supervision.modes import State
 from fermtwin.control.supervision.recipe_progress import RecipeProgress
 from fermtwin.control.supervision.supervisor import Supervisor
@@ -50,6 +51,7 @@ class BatchStatus:
     commanding: bool  # commands are being issued, whether or not the plant follows them
     asks_until: datetime | None  # until when a plan or a crash waits to be approved
     switch: tuple[datetime, bool] | None = None  # when the plant last reported its Remote switch, and whether it was on
+    tasks: list[TaskStatus] = field(default_factory=list)
 
     @classmethod
     def of(cls, batch: BatchTwin, supervisor: Supervisor) -> Self:
@@ -71,6 +73,7 @@ class BatchStatus:
             commanding=supervisor.state.commands,
             asks_until=_asks_until(batch, supervisor),
             switch=supervisor.plant.switch,
+            tasks=task_statuses(batch),
         )
 
     def levels_at(self, now: datetime) -> dict[str, Level]:

@@ -22,6 +22,7 @@ NAMES: dict[AlertKind, str] = {
     "clock_fault": "Clock wrong",
     "inputs_lost": "Records lost",
     "tank_fault": "Tank set aside",
+    "task_due": "Task due",
 }
 # How a `cleared` alert begins when its batch has left the tank, or goes on under another name or pitch time.
 _BATCH_IS_OVER = (

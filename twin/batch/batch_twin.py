@@ -34,6 +34,8 @@ from fermtwin.twin.schema.ranges import RANGES
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import PLATO, SLOT_H, closing_hour, slot_of
 from fermtwin.twin.series.history import History
+from fermtwin.twin.tasks.announcement import judge_tasks
+from fermtwin.twin.tasks.schedule import with_tasks
 
 FRESH_INTERVALS = 3  # A sensor's reading stays fresh for this many of its usual intervals.
 SHORTEST_FRESH_H = 1.0  # It stays fresh for at least this long.
@@ -196,9 +198,10 @@ class BatchTwin:
     def advance_clock(self, now_h: float) -> list[AlertRecord]:
         """Move the clock on, raise what silence calls for, and clear what a reading has ended."""
         self.now_h = max(self.now_h, now_h)
+        alerts = self.apply(judge_tasks(self.record, self.forecast, self.now_h, self.alerts))
         if not may_be_silent(self.history, self.now_h, self.alerts):
-            return []
-        return self.apply(judge_silence(self.history, self.now_h, self.alerts))
+            return alerts
+        return alerts + self.apply(judge_silence(self.history, self.now_h, self.alerts))
 
     def rewind(self, hours: float) -> None:
         """Put the clock back, and forget what was measured after that hour."""
@@ -264,7 +267,10 @@ class BatchTwin:
         if last is None or last.obs.hours < self.now_h:
             judgement.apply(judge_sensors(record.validator, self.sensor_diagnosis, self.now_h), self.now_h)
         forecast = forecaster.to_publish(last, self._is_outlook_due(last.obs, publishes)) if last else None
+        if forecast and last:
+            forecast = with_tasks(forecast, record, last.obs.series, self.estimate)
         forecasts = self._take_forecast(forecast, publishes)
+        judgement.apply(judge_tasks(record, self.forecast, self.now_h, judgement.alerts), self.now_h)
         with_gravity = [obs for obs in judgement.observed if obs.gravity]
         return Judged(changed_h, forecasts, self._take_alerts(judgement), with_gravity, last)
 

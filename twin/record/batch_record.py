@@ -47,7 +47,7 @@ KEPT_STRIKES = 200
 AHEAD_BY = timedelta(minutes=10)  # An amended time may lie this far after the amendment's, by another clock.
 
 _HOUR = timedelta(hours=1)
-_LABELS = ("note", "name", "amount", "amount_unit")  # The twin judges by none of these fields.
+_LABELS = ("note", "amount", "amount_unit")  # The twin judges by none of these fields.
 
 
 @dataclass(eq=False)
@@ -404,7 +404,7 @@ class BatchRecord:
 def _times_that_matter(old: Entry | None, new: Entry | None) -> list[datetime]:
     """Return the times from which a change of an entry alters what the twin makes of the batch."""
     events = [entry.event for entry in (old, new) if entry and not entry.is_withdrawn]
-    events = [event for event in events if not isinstance(event, Note)]
+    events = [event for event in events if not isinstance(event, Note) or event.operation]
     unlabelled = [event.model_copy(update=dict.fromkeys(_LABELS)) for event in events]
     if len(events) == 2 and unlabelled[0] == unlabelled[1]:
         return []

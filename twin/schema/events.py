@@ -12,6 +12,8 @@ from fermtwin.twin.schema.base import Message, Name, Text, Time
 from fermtwin.twin.schema.lessons import Lesson
 from fermtwin.twin.schema.outputs import AlertKind, PlanPoint
 from fermtwin.twin.schema.ranges import LAB_RANGES, RANGES, Celsius, OgPlato, Ph, Plato, SugarGL, within
+from fermtwin.twin.schema.ranges import Amount as Amount
+from fermtwin.twin.schema.ranges import AmountUnit as AmountUnit
 from fermtwin.twin.schema.recipe import Recipe
 from fermtwin.twin.schema.references import Reference
 
@@ -21,11 +23,10 @@ MAX_CHANNELS = 20  # that an alert is delivered by
 DIACETYL_LIMIT_MG_L = 0.1  # where a lager starts to taste of butter
 USUAL_CALIBRATION_C = 20.0  # of a hydrometer
 LONGEST_APPROVAL = timedelta(hours=12)
-Amount = Annotated[float, Field(gt=0, le=1e8)]
 Product = Literal["beer", "wine", "wash"]
 Method = Literal["hydrometer", "density_meter", "refractometer", "nir"]
 AdditionKind = Literal["sugar", "fruit", "dry_hop", "nutrient", "yeast", "water", "other"]
-AmountUnit = Literal["g", "kg", "oz", "lb", "ml", "l", "gal", "g_per_l", "g_per_hl", "lb_per_bbl"]
+Operation = Literal["spund", "harvest_yeast", "crash", "press"]
 PitchRateUnit = Literal["million_cells_per_ml_per_plato", "million_cells_per_ml", "g_per_hl"]
 SAMPLED = (
     "plato",
@@ -232,6 +233,7 @@ class Note(EntryEvent):
 
     type: Literal["note"] = "note"
     note: Text
+    operation: Operation | None = Field(default=None, description="The cellar work that it records, which does a task")
 
 
 class Amendment(Action):

@@ -33,8 +33,11 @@ AlertKind = Literal[
     "clock_fault",
     "inputs_lost",
     "tank_fault",
+    "task_due",
 ]
 Stage = Literal["soaking", "lag", "fermenting", "resting", "crashing", "conditioning"]
+TaskAction = Literal["dry_hop", "spund", "add_nutrient", "test_diacetyl", "harvest_yeast", "crash", "press"]
+TaskState = Literal["upcoming", "due", "done"]
 Severity = Literal["info", "warning", "critical"]
 ProposalStatus = Literal["solved", "rule", "fallback", "failed"]
 AlertState = Literal["raised", "acknowledged", "cleared"]
@@ -92,6 +95,26 @@ class WineForecast(FrozenModel):
     model: str
 
 
+class DueHours(FrozenModel):
+    """The 5th, 50th and 95th percentiles of the batch hour at which a task falls due. Null is not within six weeks."""
+
+    low: float | None
+    median: float | None
+    high: float | None
+
+
+class TaskForecast(FrozenModel):
+    """One task of a batch's recipe, with when it falls due or was done. `number` counts the recipe's tasks from 1."""
+
+    number: int
+    action: TaskAction
+    name: str | None = None
+    state: TaskState
+    due_hours: DueHours | None = None  # None if it cannot be foretold, or is done
+    done_hours: float | None = None
+    entry_id: str | None = None  # of the entry that did it
+
+
 class BatchOutput(FrozenModel):
     """An output about one batch. `hours` count from its pitch."""
 
@@ -121,6 +144,7 @@ class Forecast(BatchOutput):
     abv_percent: float | None = None
     rate_plato_per_day: float | None = None
     wine: WineForecast | None = None
+    tasks: list[TaskForecast] = []
     model: str
 
 

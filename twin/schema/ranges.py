@@ -3,7 +3,7 @@
 Sensors' error codes (85 °C, -127 °C, SG 0) and a hydrometer lying in air fall outside.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -41,3 +41,5 @@ Plato = Annotated[float, within(RANGES["plato"])]
 Ph = Annotated[float, within(RANGES["ph"])]
 OgPlato = Annotated[float, within(OG_RANGE)]
 SugarGL = Annotated[float, within(LAB_RANGES["sugar_g_l"]), AfterValidator(zero_if_negative)]
+Amount = Annotated[float, Field(gt=0, le=1e8)]
+AmountUnit = Literal["g", "kg", "oz", "lb", "ml", "l", "gal", "g_per_l", "g_per_hl", "lb_per_bbl"]

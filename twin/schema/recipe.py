@@ -1,18 +1,22 @@
-"""A recipe: the brewer's own temperatures, the limits around them, and what to expect."""
+"""A recipe: the brewer's own temperatures, the limits around them, what to expect, and what to do."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
 
 from fermtwin.twin.chemistry.units import Units
-from fermtwin.twin.schema.base import AnyCase, Message
-from fermtwin.twin.schema.ranges import Ph
+from fermtwin.twin.schema.base import AnyCase, Message, Name
+from fermtwin.twin.schema.outputs import Stage, TaskAction
+from fermtwin.twin.schema.ranges import Amount, AmountUnit, OgPlato, Ph, Plato
 
 CRASH_BELOW_C = 7.0  # a step this far under an earlier one stops the yeast, whatever it is called
 Ramp = Annotated[float, Field(ge=0.01, le=20)]
 Hours = Annotated[float, Field(gt=0, le=24 * 120)]
 Attenuation = Annotated[float, Field(ge=2, le=125, description="Apparent")]
 TANK_C = (-5.0, 50.0)  # the coldest and warmest that a recipe may ask for
+MAX_STEPS = 20
+MAX_TASKS = 20
+TRIGGERS = ("plato", "attenuation_percent", "stage", "day")  # the fields that can say when a task falls due
 
 
 class Step(Message):
@@ -44,8 +48,34 @@ class Step(Message):
         return self
 
 
+class Task(Message):
+    """Something that a person is to do to a batch, at one of a gravity, an attenuation, a stage or a day."""
+
+    action: Annotated[TaskAction, AnyCase]
+    name: Name | None = Field(default=None, description="What to add, such as a hop's variety, or any other detail")
+    amount: Amount | None = Field(default=None, description="How much to add")
+    amount_unit: AmountUnit | None = None
+    plato: Plato | None = None
+    attenuation_percent: Attenuation | None = None
+    stage: Annotated[Stage | None, AnyCase] = None
+    day: float | None = Field(default=None, ge=0, le=365, description="Days after the pitch")
+
+    @property
+    def trigger(self) -> tuple[str, float | str]:
+        """The name and the value of the field that says when it falls due."""
+        return next((name, value) for name in TRIGGERS if (value := getattr(self, name)) is not None)
+
+    @model_validator(mode="after")
+    def _can_fall_due(self) -> Self:
+        if sum(getattr(self, name) is not None for name in TRIGGERS) != 1:
+            raise ValueError(f"say when it falls due, by exactly one of {', '.join(TRIGGERS)}")
+        if (self.amount is None) != (self.amount_unit is None):
+            raise ValueError("give both amount and amount_unit, or neither")
+        return self
+
+
 class Recipe(Message):
-    """The brewer's temperatures for a batch, the limits that the twin must keep to, and what to expect."""
+    """The brewer's temperatures for a batch, the limits that the twin must keep to, what to expect and to do."""
 
     temp_c: float
     min_c: float
@@ -57,7 +87,18 @@ class Recipe(Message):
     finish_hours: Hours | None = Field(default=None, description="When gravity usually comes within 0.3 °P of its end")
     min_ph: Ph | None = None
     max_ph: Ph | None = None
-    steps: list[Step] = Field(default_factory=list, max_length=20)
+    steps: list[Step] = Field(default_factory=list, max_length=MAX_STEPS)
+    og_plato: OgPlato | None = Field(default=None, description="The original gravity that is aimed for")
+    yeast_strain: Name | None = None
+    # An event with no id is known by its JSON, which must stay the same for a recipe that was stored without tasks.
+    tasks: list[Task] = Field(default_factory=list, max_length=MAX_TASKS, exclude_if=lambda tasks: not tasks)
+
+    @property
+    def final_plato(self) -> float | None:
+        """The final gravity that follows from the original gravity and the attenuation."""
+        if self.og_plato is None or self.attenuation_percent is None:
+            return None
+        return self.og_plato * (1 - self.attenuation_percent / 100)
 
     def limits_c(self, step: Step) -> tuple[float, float]:
         """Return the lowest and highest temperature during a step: its own limits, or else the recipe's."""

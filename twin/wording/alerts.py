@@ -58,6 +58,8 @@ _GRAVITY_COURSE = {
         "End this batch and start the new one, log the addition, or strike the readings if they are wrong. "
         "Until then it gets no advice, and is not called finished.",
     ),
+    "task_due": Wording("It is time to {tasks}.", "Log it once it is done."),
+    "no_task_due": Wording("No task is due any longer."),
     "step_over": Wording("Gravity is now {plato:gravity}."),
     "step_explained": Wording("{what} has been logged."),
     "behind_band": Wording(f"Behind its brand: {_BAND}.", _CHECK_PITCH),
