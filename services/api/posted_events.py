@@ -8,6 +8,7 @@ from pydantic_core import to_json as json_bytes
 
 from fermtwin.control.cellar.clock import TOLERANCE
 from fermtwin.services.api.errors import ApiError, Problem, problems_in
+from fermtwin.services.processes.attachment import changes_for_brand, with_process
 from fermtwin.services.queries import CellarQueries, canonical_tank_id
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.formats.recipe_file import load_recipe, recipe_paths
@@ -22,6 +23,7 @@ from fermtwin.twin.schema.events import (
     Event,
     ModeSet,
     RecordInput,
+    Transfer,
     to_json,
 )
 from fermtwin.twin.schema.outputs import output_id
@@ -86,6 +88,8 @@ class _EventReader:
         if isinstance(event, BatchStarted):
             event = self._with_reference(event)
         event = event.model_copy(update={"event_id": event.event_id or self._new_id(event)})
+        if isinstance(event, BatchStarted):  # Its id is made first, so that a retry has the same after an edit.
+            event = self._with_process(event)
         if self._by_id.setdefault((event.tank_id, event.event_id), event) != event:
             raise ApiError.of(400, "another event of this list has the same id", "event_id")
         if (size := len(to_json(event).encode())) > MAX_INPUT_BYTES:
@@ -123,6 +127,19 @@ class _EventReader:
         if started.reference or not started.brand:
             return started
         return started.model_copy(update={"reference": self._queries.brand_bands().of(started.brand)})
+
+    def _with_process(self, started: BatchStarted) -> BatchStarted:
+        """Give a new batch its brand's process. A start for one that is running or arriving keeps its own copy."""
+        registry = self._queries.read_registry()
+        if started.recipe or registry.process(started.brand or "") is None:
+            return started
+        if any(isinstance(one, Transfer) and one.to_tank_id == started.tank_id for one in self._by_id.values()):
+            return started
+        running = self._queries.summary(started.tank_id).batch
+        if running and running.started.batch_id == started.batch_id:
+            kept = {"recipe": running.started.recipe}
+            return started.model_copy(update=kept | changes_for_brand(running.started, started.brand, registry))
+        return with_process(started, registry)
 
     def _new_id(self, event: RecordInput | ControlInput) -> str:
         """Return an id made from what an event says, so that a repeat counts once.

@@ -7,6 +7,7 @@ from pydantic import AliasPath, BaseModel, Field, ValidationError
 from pydantic_core import to_json
 
 from fermtwin.control.cellar.status import BatchStatus, Span, TankStatus
+from fermtwin.control.cellar.task_status import TaskStatus
 from fermtwin.control.supervision.supervisor import Supervisor
 from fermtwin.services.api.alerts import standing
 from fermtwin.services.api.errors import ApiError, problems_in
@@ -48,6 +49,7 @@ class RunningBatch(BaseModel):
     pitched: datetime
     finish: TimeInterval | None = Field(description="When it will finish. Null if unknown, or if it is stopping short")
     tank_free: TimeInterval | None = Field(description="When its recipe, or its brand's usual stay, will be over")
+    tasks: list[TaskStatus] = Field(description="Those of its recipe, with when each falls due or was done")
 
 
 class Tank(BaseModel):
@@ -201,6 +203,7 @@ def _running_batch(status: BatchStatus, summary: BatchSummary) -> RunningBatch:
         pitched=status.pitched,
         finish=_interval(status.finish),
         tank_free=_interval(status.free),
+        tasks=status.tasks,
     )
 
 

@@ -16,6 +16,7 @@ from fermtwin.services.cli import (
     models,
     nir,
     planning,
+    processes,
     simulation,
     tanks,
     tokens,
@@ -53,7 +54,9 @@ for command in (
 ):
     app.command()(command)
 batch.app.command("import")(imports.import_sheet)
+batch.app.command()(processes.done)
 app.add_typer(batch.app, name="batch")
+app.add_typer(processes.app, name="process")
 app.add_typer(tanks.app, name="tank")
 app.add_typer(users.app, name="user")
 app.add_typer(tokens.app, name="token")

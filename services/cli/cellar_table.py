@@ -13,6 +13,7 @@ from fermtwin.control.cellar.status import TankStatus
 from fermtwin.services.plant.authority import Authority
 from fermtwin.services.presentation.descriptions import describe_finish, natural_sort_key
 from fermtwin.services.presentation.display_units import DisplayUnits
+from fermtwin.services.presentation.processes import describe_task, describe_timing
 from fermtwin.twin.alerts.names import headline
 
 DAY = timedelta(days=1)
@@ -81,6 +82,8 @@ def tank_lines(
         step = supervisor.recipe_progress.step(started.recipe)
         crash = " Its crash is approved." if supervisor.crash else ""
         yield f"Recipe step {number} of {len(steps)}: {step.kind.replace('_', ' ')}, {units.temp(step.temp_c)}.{crash}"
+    for task in status.batch.tasks:
+        yield f"Task {task.number}: {describe_task(task.task, display)}. {describe_timing(task, now, display)}."
     if setpoint := status.batch.levels.get("setpoint_c"):
         yield f"The thermostat was at {units.temp(setpoint.value)} {display.ago(setpoint.time, now)}."
     if supervisor.guard and authority:

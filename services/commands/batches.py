@@ -7,8 +7,11 @@ the reason why it applied none. Asked again with an `event_id` that it has appli
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import to_jsonable_python
+
 from fermtwin.services.commands.records import change_record
 from fermtwin.services.commands.sender import Commands, raise_refusal
+from fermtwin.services.processes.attachment import changes_for_brand, with_process
 from fermtwin.services.queries import CellarQueries
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.record.entries import ENVELOPE, stated_fields
@@ -33,14 +36,16 @@ def start(commands: Commands, asked: BatchStarted, states_time: bool, adopt: boo
         is_same = running is not None and (adopt or running.batch_id == asked.batch_id)
         known = running if is_same else _start_before_end(commands.queries, tank.last_departed_id, asked)
         if known is None:
-            return [asked]
+            return [with_process(asked, commands.queries.read_registry())]
         stated = {name: value for name, value in asked if value is not None and (name != "time" or states_time)}
         if asked.brand and asked.brand.casefold() != (known.brand or "").casefold():
             stated["reference"] = asked.reference  # The band was the other brand's.
+            stated = changes_for_brand(known, asked.brand, commands.queries.read_registry()) | stated
         if tank.batch is None or not (is_same and tank.announced):
             return [BatchStarted.model_validate(_facts(known) | stated)]
         about = asked.model_dump(include={"tank_id", "batch_id", "event_id", "by", "imported"})
-        changes = {name: value for name, value in stated_fields(asked).items() if name in stated}
+        restated = stated_fields(asked.model_copy(update=stated))
+        changes = {name: value for name, value in restated.items() if name in stated}
         return [Amendment(**about, time=commands.queries.now(), entry_id=tank.batch.pitch_id, changes=changes)]
 
     return _run_once(commands, asked, [asked.tank_id], decide)
@@ -83,8 +88,17 @@ def correct(commands: Commands, record: "BatchRecord", correction: Amendment | W
     entry = record.entries.get(correction.entry_id)
     if correction.entry_id in record.parents or (entry and isinstance(entry.event, Transfer)):
         _try_first(commands.queries, record, correction)
+    if isinstance(correction, Amendment) and "brand" in correction.changes:
+        correction = _with_process_of_brand(commands.queries, record.started, correction)
     raise_refusal(change_record(commands, record.id, [correction]))
     return commands.queries.record(record.id) or record
+
+
+def _with_process_of_brand(queries: CellarQueries, known: BatchStarted, correction: Amendment) -> Amendment:
+    """Return a correction of a batch's brand that also gives it that brand's process."""
+    brand = correction.changes["brand"]
+    recipe = changes_for_brand(known, brand if isinstance(brand, str) else None, queries.read_registry())
+    return correction.model_copy(update={"changes": to_jsonable_python(recipe) | correction.changes})
 
 
 def _start_before_end(queries: CellarQueries, record_id: str | None, asked: BatchStarted) -> BatchStarted | None:

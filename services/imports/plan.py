@@ -18,6 +18,7 @@ from fermtwin.services.imports.preview import Choice, Preview
 from fermtwin.services.imports.readings import NewReadings, match_readings
 from fermtwin.services.imports.sameness import Calendar
 from fermtwin.services.imports.sheet import Sheet, SheetBatch
+from fermtwin.services.processes.attachment import with_process
 from fermtwin.services.queries import CellarQueries
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.record.batch_record import BatchRecord
@@ -178,6 +179,7 @@ class _Planner:
             self._plan.preview.leave_out(batch, reason)
         else:
             started = started.model_copy(update={"reference": self._brand_bands.of(started.brand)})
+            started = with_process(started, self._queries.read_registry())
             moves = batch.moves
             notes: list[EntryInput] = []
             if moves and not self._can_pass_through(batch):

@@ -37,6 +37,7 @@ ADDITION_KINDS = {
     "water": "Water",
     "other": "Other",
 }
+OPERATIONS = {"spund": "Spunding", "harvest_yeast": "Yeast harvest", "crash": "Cold crash", "press": "Pressing"}
 AMOUNT_UNITS = {
     "g": "g",
     "kg": "kg",
@@ -145,7 +146,7 @@ def describe_event(entry: events.TankInput | Alert, display: DisplayUnits) -> st
         case events.BatchEnded():
             return "Batch ended."
         case events.Note():
-            return f"Note: {entry.note}"
+            return f"{OPERATIONS[entry.operation] if entry.operation else 'Note'}: {entry.note}"
         case events.Amendment():
             return "Corrected an entry."
         case events.Withdrawal():

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from fermtwin.services.presentation import parse
-from fermtwin.services.presentation.descriptions import ADDITION_KINDS, AMOUNT_UNITS, PITCH_RATE_UNITS
+from fermtwin.services.presentation.descriptions import ADDITION_KINDS, AMOUNT_UNITS, OPERATIONS, PITCH_RATE_UNITS
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema.events import EntryInput
@@ -102,6 +102,8 @@ def _own_fields(entry_type: str, display: DisplayUnits) -> list[EntryField]:
                 sugar,
                 _volume("Volume it adds", display),
             ]
+        case "note":
+            return [EntryField("operation", "operation", "Work that it records", options=OPERATIONS)]
         case "fill":
             gravity = _gravity("gravity", "og_plato", "Its gravity", display, is_required=True)
             return [_volume("Volume", display, is_required=True), gravity]

@@ -20,6 +20,7 @@ from fermtwin.twin.chemistry.units import GravityUnit, TempUnit
 from fermtwin.twin.errors import FermtwinError, InputError, explain
 from fermtwin.twin.schema.base import Message, Name
 from fermtwin.twin.schema.events import Amount
+from fermtwin.twin.schema.recipe import Recipe
 
 Role = Literal["viewer", "operator"]
 DeviceGravity = Literal["plato", "sg", "sg1000"]
@@ -50,6 +51,14 @@ class RegisteredTank(Record):
     name: Name
     volume_l: Amount | None = None  # the most that it holds
     kind: TankKind | None = None
+
+
+class BrandProcess(Record):
+    """The recipe that each new batch of a brand gets, unless it names its own. `name` is the brand."""
+
+    type: Literal["process"] = "process"
+    name: Name
+    recipe: Recipe
 
 
 class Device(Record):
@@ -113,7 +122,7 @@ class Preferences(Record):
     is_open_to_network: bool = False
 
 
-AnyRecord = RegisteredTank | Device | HeldSender | User | ApiToken | Phone | Preferences
+AnyRecord = RegisteredTank | BrandProcess | Device | HeldSender | User | ApiToken | Phone | Preferences
 _RECORD: TypeAdapter[AnyRecord] = TypeAdapter(Annotated[AnyRecord, Field(discriminator="type")])
 
 
@@ -146,6 +155,7 @@ class Registry:
 
     def __init__(self) -> None:
         self.tanks: dict[str, RegisteredTank] = {}
+        self.processes: dict[str, BrandProcess] = {}
         self.devices: dict[str, Device] = {}
         self.users: dict[str, User] = {}
         self.api_tokens: dict[str, ApiToken] = {}
@@ -164,6 +174,9 @@ class Registry:
     def tank(self, name: str) -> RegisteredTank | None:
         return self.tanks.get(" ".join(name.split()).casefold())
 
+    def process(self, brand: str) -> BrandProcess | None:
+        return self.processes.get(" ".join(brand.split()).casefold())
+
     def apply(self, values: Iterable[bytes]) -> None:
         """Apply the topic's next messages, in order."""
         values = [value for value in values if value]
@@ -172,7 +185,7 @@ class Registry:
         devices, users, held = dict(self.devices), dict(self.users), dict(self.held)
         phones, preferences = dict(self.phones), self.preferences
         api_tokens = dict(self.api_tokens)
-        tanks = dict(self.tanks)
+        tanks, processes = dict(self.tanks), dict(self.processes)
         for value in values:
             try:
                 record = _RECORD.validate_json(value)
@@ -185,6 +198,8 @@ class Registry:
                 api_tokens[record.name.casefold()] = record
             elif isinstance(record, RegisteredTank):
                 tanks[record.name.casefold()] = record
+            elif isinstance(record, BrandProcess):
+                processes[record.name.casefold()] = record
             elif isinstance(record, HeldSender):
                 held[record.key] = record
             elif isinstance(record, Phone):
@@ -195,6 +210,7 @@ class Registry:
                 devices[record.name.casefold()] = record
         self.preferences = preferences
         self.tanks = {name: tank for name, tank in tanks.items() if not tank.removed}
+        self.processes = {brand: process for brand, process in processes.items() if not process.removed}
         self.phones = {name: phone for name, phone in phones.items() if not phone.removed}
         self.users = {name: user for name, user in users.items() if not user.removed}
         self.api_tokens = {name: token for name, token in api_tokens.items() if not token.removed}

@@ -20,6 +20,7 @@ from fermtwin.services.presentation.descriptions import MODES, describe_finish, 
 from fermtwin.services.presentation.diary import diary_lines
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.services.presentation.entry_fields import entry_fields
+from fermtwin.services.presentation.processes import can_be_logged, describe_task, describe_timing
 from fermtwin.services.storage.errors import CacheError
 from fermtwin.services.storage.registry import SHORTEST_PASSWORD
 from fermtwin.services.web import export, first_user
@@ -31,7 +32,8 @@ from fermtwin.services.web.forms import Form, Reply
 from fermtwin.services.web.import_form import import_log
 from fermtwin.services.web.network import Listener
 from fermtwin.services.web.queries import ServiceQueries
-from fermtwin.services.web.views import batches, devices, overview, settings, tanks
+from fermtwin.services.web.task_form import do_task
+from fermtwin.services.web.views import batches, devices, overview, processes, settings, tanks
 from fermtwin.services.web.views.entry import entry_view
 from fermtwin.services.web.views.round import round_view, save_round
 from fermtwin.services.web.views.tank import NoSuchTank, tank_view
@@ -48,6 +50,8 @@ VIEWS = {
     "/tank": ("tank", tank_view),
     "/entry": ("entry", entry_view),
     "/tanks": ("tanks", tanks.tanks_view),
+    "/processes": ("processes", processes.processes_view),
+    "/process": ("process", processes.process_view),
     "/batches": ("batches", batches.batches_view),
     "/batch": ("batch", batches.batch_view),
     "/round": ("round", round_view),
@@ -61,6 +65,11 @@ FORMS = {**ACTIONS, **ENTRY_ACTIONS} | {
         import_log,
         tanks.save_tank,
         tanks.remove_tank,
+        do_task,
+        processes.draft_process,
+        processes.import_process,
+        processes.save_process,
+        processes.remove_process,
         devices.place_device,
         devices.replace_sender,
         devices.remove_sender,
@@ -93,6 +102,9 @@ _TEMPLATES.globals |= {
     "MODES": MODES,
     "describe_finish": describe_finish,
     "describe_tank": describe_tank,
+    "describe_task": describe_task,
+    "describe_timing": describe_timing,
+    "can_be_logged": can_be_logged,
     "describe_yeast": describe_yeast,
     "diary_lines": diary_lines,
     "entry_fields": entry_fields,
