@@ -122,8 +122,8 @@ def test_a_cold_tank_does_a_crash_but_chilling_the_wort_does_not():
 
 
 def test_tasks_move_with_the_batch_and_nobody_is_told_twice():
-    cellar = cellar_with(CITRA | {"day": 0}, {"action": "press", "day": 0.5})
-    cellar.process([hops(1), tick(13), entry(Acknowledgement, 13, kind="task_due")])
+    cellar = cellar_with(CITRA | {"day": 0}, {"action": "press", "plato": 11.8})
+    cellar.process([hops(1), sample(12), tick(13), entry(Acknowledgement, 13, kind="task_due")])
     cellar.process([tick(14), entry(Transfer, 14, to_tank_id="FV2"), tick(15)])
     assert states(cellar, "FV2") == ["done", "due"]
     assert [(one.alert.kind, one.acknowledged) for one in cellar.status("FV2").notices] == [("task_due", True)]

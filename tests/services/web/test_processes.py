@@ -88,6 +88,7 @@ def test_a_new_batch_gets_a_copy_however_it_is_started_and_nothing_is_armed(site
     assert [recipe_in(site, f"A{number}") == first for number in range(1, 6)] == [True, True, True, True, False]
     tank = site.get("/api/tanks/A3", bearer).json()
     assert tank["mode"] == "advise"
+    assert "TaskStatus" in site.get("/api/openapi.json", bearer).json()["components"]["schemas"]
     assert [(one["task"]["name"], one["done"]) for one in tank["batch"]["tasks"]] == [("<Citra>", None)]
 
 
