@@ -35,7 +35,8 @@ class Expectations:
 
     @cached_property
     def style(self) -> Style:
-        return style_of(self.started.style, self.started.product, self.started.yeast_strain)
+        started, recipe = self.started, self.started.recipe
+        return style_of(started.style, started.product, started.yeast_strain or (recipe and recipe.yeast_strain))
 
     @property
     def band(self) -> Reference | None:

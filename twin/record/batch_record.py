@@ -47,7 +47,7 @@ KEPT_STRIKES = 200
 AHEAD_BY = timedelta(minutes=10)  # An amended time may lie this far after the amendment's, by another clock.
 
 _HOUR = timedelta(hours=1)
-_LABELS = ("note", "name", "amount", "amount_unit")  # The twin judges by none of these fields.
+_LABELS = ("note", "amount", "amount_unit")  # The twin judges by none of these fields.
 
 
 @dataclass(eq=False)

@@ -26,8 +26,8 @@ class Remarks:
         sweetened_h = record.course.balance_at(hours).sweetened_h or 0  # It starts again, whatever stage it was in.
         for note in record.telling_notes:
             at_h = record.hours_at(note.time)
-            if at_h <= hours and note.stage and at_h >= sweetened_h:
-                stage = note.stage
+            if sweetened_h <= at_h <= hours:
+                stage = "crashing" if note.operation == "crash" else note.stage or stage
             if at_h <= hours and note.normal:
                 normal_h[note.normal] = at_h
         return cls(stage, normal_h)
