@@ -110,8 +110,9 @@ class Advisor:
         self.advice = _advice(twin, obs, state, plan, by_recipe, cause, status, is_too_warm(obs, temp_c))
         self.recipe = recipe
         self.next_h = obs.hours + _hours_until_next(plan, cause)
-        changes_nothing = cause in ("on_time", "finished") and np.abs(plan.setpoint_c - from_c).max() < LEAST_CHANGE_C
-        if only_advises and changes_nothing and not steps.crash_waiting:
+        # With no recipe, the usual temperature is only where the tank has been, and no reason to go back there.
+        is_needless = twin.started.recipe is None or np.abs(plan.setpoint_c - from_c).max() < LEAST_CHANGE_C
+        if only_advises and cause in ("on_time", "finished") and is_needless and not steps.crash_waiting:
             self.advice = None
         return self.advice
 

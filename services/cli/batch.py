@@ -25,11 +25,12 @@ from fermtwin.services.cli.entries import (
     temperature,
 )
 from fermtwin.services.cli.options import RecipeName, ReferencesFile, bands_from, recipe_from
+from fermtwin.services.presentation.descriptions import normal_note, stage_note
 from fermtwin.services.presentation.parse import parse_snooze_end
 from fermtwin.twin.chemistry.units import to_celsius
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema import events
-from fermtwin.twin.schema.outputs import AlertKind
+from fermtwin.twin.schema.outputs import AlertKind, Stage, TeachableKind
 
 if TYPE_CHECKING:
     from fermtwin.services.queries import CellarQueries
@@ -225,6 +226,20 @@ def ack(tank: TankId, kind: AlertKind) -> None:
     """Acknowledge a standing alert."""
     with entry_for(tank) as entry:
         entry.send(entry.make(events.Acknowledgement, kind=kind))
+
+
+@app.command()
+def normal(tank: TankId, kind: TeachableKind) -> None:
+    """Say that an alert's cause is normal for this beer. Its brand learns that when the batch ends."""
+    with entry_for(tank) as entry:
+        entry.send(entry.make(events.Note, normal=kind, note=normal_note(kind)))
+
+
+@app.command()
+def stage(tank: TankId, stage: Stage) -> None:
+    """Say which stage the batch is in, where the twin cannot tell."""
+    with entry_for(tank) as entry:
+        entry.send(entry.make(events.Note, stage=stage, note=stage_note(stage)))
 
 
 @app.command()

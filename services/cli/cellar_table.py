@@ -67,6 +67,8 @@ def tank_lines(
     forecast = tank.batch.forecast
     supervisor = tank.supervisor
     yield f"{tank_id}: batch {started.batch_id}, day {(now - started.time) / DAY:.1f}, mode {supervisor.mode}."
+    if status.batch.stage:
+        yield f"Stage: {status.batch.stage}."
     if forecast and forecast.plato:
         then, later = (units.gravity(forecast.plato.median[step]) for step in (0, -1))
         age = f" ({display.ago(forecast.time, now)})" if now - forecast.time > LATE_AFTER else ""

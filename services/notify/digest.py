@@ -11,6 +11,7 @@ from fermtwin.services.notify.messages import Notification, by_kind, shortened
 from fermtwin.services.observability.outages import Outages
 from fermtwin.services.presentation.descriptions import natural_sort_key
 from fermtwin.services.presentation.display_units import DisplayUnits
+from fermtwin.services.presentation.processes import describe_task
 from fermtwin.services.storage.partition_status import PartitionStatus
 from fermtwin.services.storage.registry import DigestSent
 from fermtwin.services.web.queries import ServiceQueries
@@ -46,6 +47,7 @@ def compose_digest(
         f"Raised since {display.moment(since)}": by_kind(raised),
         "Over since then" if raised else f"Over since {display.moment(since)}": by_kind(over),
         "Due to finish": _due_to_finish(tanks, now, display),
+        "Tasks to come": _tasks_to_come(tanks, now, display),
     }
     lines = [] if notices else ["No alert stands."]
     for heading, section in sections.items():
@@ -70,6 +72,17 @@ def _due_to_finish(tanks: Sequence[TankStatus], now: datetime, display: DisplayU
     for finish_at, name in sorted(due, key=lambda pair: pair[0]):
         names_by_day.setdefault(display.day(finish_at), []).append(name)
     return [f"{day}: {', '.join(names)}" for day, names in names_by_day.items()]
+
+
+def _tasks_to_come(tanks: Sequence[TankStatus], now: datetime, display: DisplayUnits) -> list[str]:
+    """Return a line for each task that is expected to fall due in the next days. Those that are due are alerts."""
+    coming = [
+        (task.due.median, f"{tank.tank_id}: {describe_task(task.task, display)}")
+        for tank in tanks
+        for task in (tank.batch.tasks if tank.batch else [])
+        if task.state == "upcoming" and task.due and task.due.median and task.due.median <= now + LOOKS_AHEAD
+    ]
+    return [f"{display.day(max(due_at, now))}, {text}" for due_at, text in sorted(coming)]
 
 
 class DigestSender:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.twin.alerts.names import NAMES, headline
 from fermtwin.twin.schema import events
-from fermtwin.twin.schema.outputs import Alert
+from fermtwin.twin.schema.outputs import Alert, AlertKind, TeachableKind
 
 if TYPE_CHECKING:
     from fermtwin.control.cellar.status import Span, TankStatus
@@ -80,6 +80,21 @@ def describe_yeast(started: events.BatchStarted) -> str:
         unit = PITCH_RATE_UNITS[started.pitch_rate_unit or "million_cells_per_ml_per_plato"]
         parts.append(f"{started.pitch_rate:g} {unit}")
     return ", ".join(parts)
+
+
+def normal_note(kind: AlertKind) -> str:
+    """Return the text of the note by which a person calls an alert's cause normal."""
+    return f"Normal for this beer: {NAMES[kind].rstrip('?').lower()}."
+
+
+def stage_note(stage: str) -> str:
+    return f"It is now in the stage {stage}."
+
+
+def can_be_normal(alert: Alert, started: events.BatchStarted) -> bool:
+    """Return whether calling an alert's cause normal would end it. A recipe's limits are changed only in the recipe."""
+    is_by_recipe = started.recipe is not None and alert.kind in ("temperature_high", "temperature_low")
+    return alert.kind in get_args(TeachableKind) and not is_by_recipe
 
 
 def describe_finish(

@@ -8,6 +8,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 from fermtwin.services.commands.sender import raise_refusal
+from fermtwin.services.presentation.descriptions import normal_note, stage_note
 from fermtwin.services.web.forms import Form, Reply
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema import events
@@ -27,6 +28,18 @@ def alert_on_screen(form: Form) -> Alert:
 def acknowledge(form: Form) -> Reply:
     alert = alert_on_screen(form)
     return form.send(form.make(events.Acknowledgement, batch_id=alert.batch_id, kind=alert.kind), "Acknowledged.")
+
+
+def normal(form: Form) -> Reply:
+    """Note that the cause of the alert on the screen is normal for this beer, which its brand learns too."""
+    alert = alert_on_screen(form)
+    note = form.make(events.Note, batch_id=alert.batch_id, normal=alert.kind, note=normal_note(alert.kind))
+    return form.send(note, "Noted as normal for this beer. That can be undone in the diary.")
+
+
+def stage(form: Form) -> Reply:
+    note = form.make(events.Note, batch_id=form["batch"], stage=form["stage"], note=stage_note(form["stage"]))
+    return form.send(note, "The stage is set.")
 
 
 def strike(form: Form) -> Reply:
@@ -87,5 +100,5 @@ def accept(form: Form) -> Reply:
 
 # Each function's name is the last part of its form's address.
 ACTIONS: dict[str, Callable[[Form], Reply]] = {
-    action.__name__: action for action in (acknowledge, strike, mode, approve, decline, crash, accept)
+    action.__name__: action for action in (acknowledge, normal, stage, strike, mode, approve, decline, crash, accept)
 }

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from datetime import timedelta
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from aiohttp import web
 from jinja2 import Environment, FileSystemLoader
@@ -17,7 +17,13 @@ from plotly.offline import get_plotlyjs
 from fermtwin.services.commands.sender import CommandPending
 from fermtwin.services.commands.slips import LikelySlip
 from fermtwin.services.presentation import outlook
-from fermtwin.services.presentation.descriptions import MODES, describe_finish, describe_tank, describe_yeast
+from fermtwin.services.presentation.descriptions import (
+    MODES,
+    can_be_normal,
+    describe_finish,
+    describe_tank,
+    describe_yeast,
+)
 from fermtwin.services.presentation.diary import diary_lines
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.services.presentation.entry_fields import entry_fields
@@ -41,6 +47,7 @@ from fermtwin.services.web.views.round import round_view, save_round
 from fermtwin.services.web.views.tank import NoSuchTank, tank_view
 from fermtwin.twin.alerts.names import headline
 from fermtwin.twin.errors import FermtwinError, InputError
+from fermtwin.twin.schema.outputs import Stage
 
 HERE = Path(__file__).parent
 MAX_FORM_BYTES = 1_000_000
@@ -106,6 +113,8 @@ _TEMPLATES.globals |= {
     "describe_tank": describe_tank,
     "describe_task": describe_task,
     "describe_timing": describe_timing,
+    "can_be_normal": can_be_normal,
+    "STAGES": get_args(Stage),
     "can_be_logged": can_be_logged,
     "describe_yeast": describe_yeast,
     "diary_lines": diary_lines,

@@ -138,3 +138,14 @@ def test_thousands_follow_the_files_decimal_mark(read, row):
 def test_pressure_counts_only_with_a_unit(read):
     assert read("hours,plato,pressure", "0,12,3").batches[0].readings[0].pressure_bar is None
     assert read("hours,plato,Pressure (kPa)", "0,12,30").batches[0].readings[0].pressure_bar == 0.3
+
+
+def test_a_known_name_with_its_unit_may_follow_its_instrument(read):
+    rows = [f"2024-05-0{day} 08:00,18.5,{14 - day},3.9" for day in range(1, 5)]
+    [batch] = read('created,Temperature[°C],"Float Plato[°P]",Battery[V]', *rows).batches
+    assert list(batch.series("plato")[1]) == [13, 12, 11, 10] and set(batch.series("temp_c")[1]) == {18.5}
+
+
+def test_an_ice_wines_must_is_read_and_a_float_in_air_is_not(column):
+    assert column("plato", "Brix", "45.5;44.1;41.2;37.9") == ([45.5, 44.1, 41.2, 37.9], [])
+    assert column("plato", "Brix", "12.5;9.1;45.2;5.3")[0] == [12.5, 9.1, 5.3]

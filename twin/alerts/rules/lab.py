@@ -24,7 +24,7 @@ def judge_nitrogen(
     gravity = obs.latest_gravity if obs else None
     if gravity and gravity.attenuation_percent >= NUTRIENT_UNTIL_PERCENT:
         return [Clear("low_nitrogen", phrase("too_late_for_nutrient"))]
-    if "low_nitrogen" in alerts.active:
+    if "low_nitrogen" in alerts.active or alerts.cleared_h.get("low_nitrogen", -1) > result.hours + TAKEN_UP_H:
         return []
     if result.hours > TAKEN_UP_H:
         attenuation_percent = obs.forecast.attenuation_percent if obs else None

@@ -27,6 +27,7 @@ STIRRING_PLATO_PER_DAY = 0.4  # A batch that is forecast to fall this fast is ab
 STIRRING_GRACE = 1.5  # It is given this many times as long.
 LIKELY = 0.8  # A batch is sluggish once it is this likely to stop short, to take too long, or to lag its brand.
 UNLIKELY = 0.3  # It has picked up once none of those is more likely than this.
+STRONG_FROM_PLATO = 26.0  # Above this original gravity, its style's longest time grows as the square of it.
 SLOWING_H = 18.0  # Its pace is shown over at least this long.
 STUCK_H = 36.0  # It is stuck if it is likely to stop short, and has all but held for this long at 20 °C.
 STUCK_FALL_PLATO = 0.3  # It may have fallen by this much in that time.
@@ -116,7 +117,8 @@ def _trouble(estimate: Estimate, gravity: Gravity, obs: BatchObservation) -> flo
     """Return the probability of the likeliest trouble: that it stops short, takes too long, or lags its brand."""
     if gravity.above_expected_final_plato <= 2 * NEAR_RANGE_PLATO:  # So near its end, a healthy batch is slow too.
         return 0.0
-    longest_h = soaked_until_h(obs) + 24 * obs.expected.style.longest_days * obs.temperature_time_factor
+    longest_days = obs.expected.style.longest_days * max(gravity.og_plato / STRONG_FROM_PLATO, 1) ** 2
+    longest_h = soaked_until_h(obs) + 24 * longest_days * obs.temperature_time_factor
     too_long = estimate.probability_above(gravity.expected_final_plato, max(longest_h, obs.hours + 48))
     return max(_stops_short(estimate, gravity, NEAR_RANGE_PLATO), too_long, estimate.lagging_probability)
 

@@ -1,0 +1,232 @@
+"""Situations that brewers, winemakers and distillers have reported, each with the right judgement."""
+
+from datetime import timedelta
+
+import pytest
+
+from fermtwin.control import Cellar
+from fermtwin.twin import Addition, BatchEnded, Note, Sample, Withdrawal
+from fermtwin.twin.profiles.styles import style_of
+from fermtwin.twin.schema.references import Reference
+from helpers import TANK, alerts, at, in_order, kinds, lines, only, readings, run, s_curve, started, tick, unadvised
+
+
+def two_hourly(*arguments, **fields):
+    return readings(*arguments, every_h=2, **fields)
+
+
+def samples(until_h, plato, temp_c=None, every_h=24, from_h=1, step=0.1, pitched_h=0, **more):
+    made = []
+    for hours in range(from_h, until_h + 1, every_h):
+        values = {"temp_c": temp_c, **more}
+        values = {name: round(value(hours), 2) if callable(value) else value for name, value in values.items()}
+        gravity = round(round(plato(hours) / step) * step, 2)
+        made.append(Sample(tank_id=TANK, time=at(pitched_h + hours), plato=gravity, **values))
+    return [*made, tick(pitched_h + until_h + 1)]
+
+
+def warnings(outputs):
+    return [alert.kind for alert in alerts(outputs) if alert.severity != "info"]
+
+
+def stages(outputs):
+    return list(dict.fromkeys(forecast.stage for forecast in only("forecast", outputs)))
+
+
+def advice(outputs, from_h=0, to_h=1e9):
+    return [one.reason for one in only("proposal", outputs) if from_h <= one.hours <= to_h]
+
+
+@pytest.mark.parametrize("facts", [{"style": "Kveik Pale Ale"}, {"style": "NEIPA", "yeast_strain": "Voss"}])
+def test_kveik_works_hot_and_fast(facts):
+    stream = two_hourly(96, lines((2, 13.5), (20, 6), (40, 2.9)), temp_c=lines((0, 34), (20, 36.5), (60, 34)))
+    outputs = run([started(og_plato=13.5, **facts)], stream)
+    assert kinds(outputs) == ["finished"] and not [one for one in advice(outputs) if one.startswith("Cool")]
+
+
+def test_a_saison_that_pauses_is_stuck_and_finishes_only_at_its_end():
+    curve = lines((10, 13.8), (70, 4.4), (240, 4.4), (320, 1.0))
+    outputs = run(unadvised(style="Saison", og_plato=13.8), samples(500, curve, lines((240, 21), (250, 28))))
+    [finished] = alerts(outputs, "finished")
+    assert "stuck" in kinds(outputs) and curve(finished.hours) == 1.0
+
+
+def test_a_chiller_that_fails_during_conditioning_is_noticed_within_a_few_degrees():
+    temp_c, setpoint_c = lines((110, 20), (130, 0.5), (150, 0.5), (190, 14.5)), lines((110, 20), (110.1, 0.5))
+    outputs = run(unadvised(), two_hourly(170, temp_c=temp_c, setpoint_c=setpoint_c))
+    assert temp_c(alerts(outputs, "temperature_high")[0].hours) < 5
+    assert stages(outputs) == ["lag", "fermenting", "resting", "crashing", "conditioning"]
+
+
+def test_a_cold_soak_is_no_fault_and_its_sugar_counts():
+    curve = lines((0, 24), (110, 25.6), (140, 25.6), (260, -1.5))
+    yeast = Addition(tank_id=TANK, time=at(122), kind="yeast")
+    stream = in_order(samples(340, curve, lines((118, 9), (140, 25)), every_h=12), [yeast])
+    outputs = run([started(style="Pinot noir", og_plato=24)], stream)
+    assert warnings(outputs) == [] and advice(outputs, to_h=121) == []
+    assert stages(outputs) == ["soaking", "lag", "fermenting", "conditioning"]
+    assert only("forecast", outputs)[-1].attenuation_percent == pytest.approx(100 * (1 + 1.5 / 25.6), abs=0.2)
+
+
+def test_a_red_that_is_chilled_while_it_ferments_is_not_taken_for_a_soak():
+    stream = samples(100, lines((10, 24), (60, 12)), lines((60, 26), (70, 8)), every_h=12)
+    assert "temperature_low" in kinds(run(unadvised(style="Syrah", og_plato=24), stream))
+
+
+@pytest.mark.parametrize("og_plato", [41, 50])
+def test_an_ice_wine_may_be_stopped_at_its_target(og_plato):
+    recipe = {"temp_c": 16, "min_c": 13, "max_c": 19, "attenuation_percent": 50}
+    stream = samples(620, lines((24, og_plato), (480, og_plato / 2)), lines((482, 16), (500, -1)))
+    outputs = run([started(product="wine", og_plato=og_plato, recipe=recipe)], stream)
+    assert warnings(outputs) == [] and not only("rejected", outputs) and advice(outputs, from_h=500) == []
+    assert stages(outputs)[-1] == "conditioning"
+
+
+def test_a_low_alcohol_beer_finishes_and_has_its_alcohol():
+    outputs = run(unadvised(style="Low Alcohol Pale Ale"), two_hourly(80, lines((6, 3.4), (24, 2.3))))
+    assert kinds(outputs) == ["finished"] and only("forecast", outputs)[-1].abv_percent == pytest.approx(0.55, abs=0.1)
+
+
+def test_a_fast_fall_between_samples_and_two_equal_readings_of_a_coarse_hydrometer_are_normal():
+    def curve(hours):
+        return s_curve(21, -1.8, 70, 0.05)(min(hours, 120) if hours < 128 else hours)
+
+    assert warnings(run(unadvised(style="Riesling"), samples(260, curve, 16, every_h=6, step=0.5))) == []
+
+
+def test_a_sugar_wash_is_no_washback_and_must_end_below_zero():
+    def outputs_at(final_plato):
+        stream = samples(330, s_curve(26, final_plato, 70, 0.06), 22)
+        return run([started(product="wash", style="Sugar wash", og_plato=26)], stream)
+
+    dry, sweet = outputs_at(-3), outputs_at(2)
+    assert kinds(dry) == ["finished"] and not [one for one in advice(dry) if "peak" in one]
+    assert "stuck" in kinds(sweet) and "finished" not in kinds(sweet)
+
+
+def test_a_molasses_wash_keeps_its_solids():
+    assert kinds(run(unadvised(style="Molasses rum wash"), samples(200, s_curve(22, 8, 30, 0.12), 31))) == ["finished"]
+
+
+@pytest.mark.parametrize(
+    ("style", "product", "is_like"),
+    [
+        ("Alcohol-free IPA", None, "alkoholfrei"),
+        ("White IPA", None, "IPA"),
+        ("Bourbon barrel imperial stout", None, "milk stout"),
+        ("Sour mash", "wash", "corn mash"),
+        ("Hard Seltzer", "beer", "seltzer"),
+        ("Grenache", "wine", "Merlot"),
+        ("Red IPA", "beer", "IPA"),
+        ("Rose petal wheat", "beer", "porter"),
+    ],
+)
+def test_a_styles_name_finds_its_row(style, product, is_like):
+    assert style_of(style, product) == style_of(is_like) != style_of(None)
+
+
+def test_a_sample_that_corrects_a_fouled_float_raises_no_fault():
+    def fouled(hours):
+        return s_curve()(hours) + lines((50, 0), (70, 2))(hours)
+
+    stream = in_order(two_hourly(110, fouled), [Sample(tank_id=TANK, time=at(100), plato=2.4)])
+    assert "sensor_fault" not in kinds(run(unadvised(og_plato=12), stream))
+
+
+def test_a_floats_short_gaps_are_no_silence():
+    stream = [one for number, one in enumerate(readings(12, every_h=1 / 12)) if number % 24 > 9]
+    assert kinds(run(unadvised(), stream)) == []
+
+
+def test_a_lager_that_is_raised_for_its_rest_is_not_told_to_cool():
+    recipe = {"temp_c": 11, "min_c": 9, "max_c": 18}
+    stream = samples(200, s_curve(12, 2.4, 90, 0.04), lines((120, 11), (130, 16)), every_h=12)
+    outputs = run([started(style="Pils", recipe=recipe)], stream)
+    assert advice(outputs, from_h=125) == [] and stages(outputs)[-1] == "resting" and warnings(outputs) == []
+
+
+def test_advice_is_silent_while_nothing_need_change():
+    recipe = {"temp_c": 20, "min_c": 17, "max_c": 23}
+    assert advice(run([started(recipe=recipe)], two_hourly(20))) == []
+    assert advice(run([started(recipe=recipe)], two_hourly(20, temp_c=18.0)))[-1].startswith("Warm")
+
+
+def test_a_batch_that_is_behind_its_brand_is_never_told_to_slow_down():
+    hours = list(range(0, 200, 5))
+    low, median, high = ([s_curve(midpoint_h=25)(at_h) + shift for at_h in hours] for shift in (-0.5, 0, 0.5))
+    band = Reference(batches=9, hours=hours, low=low, median=median, high=high)
+    recipe = {"temp_c": 20, "min_c": 17, "max_c": 23, "finish_hours": 200}
+    outputs = run([started(recipe=recipe, reference=band)], two_hourly(44))
+    behind_h = alerts(outputs, "off_reference")[0].hours
+    assert [one for one in advice(outputs, to_h=behind_h - 1) if "ahead" in one]
+    assert not [one for one in advice(outputs, from_h=behind_h) if "ahead" in one]
+
+
+def test_a_wine_that_is_nearly_dry_is_not_told_to_add_nutrient():
+    nitrogen = Sample(tank_id=TANK, time=at(0.5), nitrogen_mg_l=90)
+    outputs = run(unadvised(product="wine"), [nitrogen], samples(130, s_curve(22, -1.8, 70, 0.06), 22))
+    assert [alert.state for alert in alerts(outputs, "low_nitrogen", None)] == ["raised", "cleared"]
+
+
+def test_a_beer_that_has_been_crashed_is_no_longer_told_to_test_diacetyl():
+    cellar = Cellar()
+    cellar.process([*unadvised(), *samples(170, s_curve(), 20)])
+    assert "diacetyl" in cellar.status(TANK).notices[0].alert.advice
+    cellar.process(samples(250, s_curve(), 1, from_h=193))
+    [notice] = cellar.status(TANK).notices
+    assert "diacetyl" not in notice.alert.advice and cellar.status(TANK).batch.stage == "conditioning"
+
+
+def test_a_sample_is_asked_for_on_a_working_day_and_only_when_it_would_settle_something():
+    def asked(*stream):
+        return [alert.time for alert in alerts(run(unadvised(), *stream, [tick(150), tick(300)]), "sample_due")]
+
+    [time] = asked([Sample(tank_id=TANK, time=at(33), plato=12.0)])  # on a Thursday morning
+    assert time.strftime("%A") == "Monday" and time - at(33) < timedelta(days=5)
+    assert asked(samples(130, s_curve(), lines((100, 20), (110, 2)))) == []
+
+
+def sweet_brew(number, normal_h=None):
+    about = {"tank_id": TANK, "batch_id": f"B{number}"}
+    facts = started(400 * number, brand="Dark", product="beer", og_plato=14, **about)
+    stream = samples(260, s_curve(14, 7, 40, 0.1), 20, pitched_h=400 * number)
+    notes = [Note(**about, time=at(normal_h), note="Lactose", normal="stuck", event_id="tap")] if normal_h else []
+    return in_order([facts], stream, notes)
+
+
+def test_one_tap_makes_a_stop_normal_for_this_batch_and_the_next_and_can_be_taken_back():
+    cellar = Cellar()
+    outputs = cellar.process(sweet_brew(0, normal_h=200))
+    assert "stuck" in kinds(outputs)
+    assert {notice.alert.kind for notice in cellar.status(TANK).notices if notice.stands} == {"finished"}
+    undone = Cellar.restore(cellar.snapshot())
+    undone.process([Withdrawal(tank_id=TANK, time=at(261), entry_id="tap")])
+    assert {notice.alert.kind for notice in undone.status(TANK).notices if notice.stands} == {"stuck"}
+    assert kinds(cellar.process([BatchEnded(tank_id=TANK, time=at(262)), tick(262), tick(399), *sweet_brew(1)])) == [
+        "finished"
+    ]
+
+
+def test_a_brand_that_is_always_soured_hot_stops_alarming():
+    cellar, raised = Cellar(), []
+    for number in range(4):
+        stream = samples(
+            200,
+            s_curve(12, 3, 80, 0.1),
+            lines((40, 40), (48, 20)),
+            pitched_h=300 * number,
+            ph=lines((0, 5.2), (30, 3.2)),
+        )
+        pitch = started(300 * number, batch_id=f"B{number}", brand="Cherry", product="beer")
+        end = BatchEnded(tank_id=TANK, time=at(300 * number + 201))
+        raised.append(
+            set(warnings(cellar.process([tick(300 * number), pitch, *stream, end, tick(300 * number + 202)])))
+        )
+    assert raised[0] == {"temperature_high", "ph_abnormal"} and raised[3] == set()
+
+
+def test_a_person_can_say_that_a_batch_is_being_crashed_with_sugar_left():
+    stream = samples(150, lines((10, 12), (60, 6)), lines((62, 20), (72, 1)))
+    said = Note(tank_id=TANK, time=at(62), note="To keep it sweet", stage="crashing")
+    assert {"temperature_low", "stuck"} <= set(warnings(run(unadvised(), stream)))
+    assert warnings(run(unadvised(), in_order(stream, [said]))) == []
