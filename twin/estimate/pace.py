@@ -12,7 +12,8 @@ from fermtwin.twin.schema.lessons import Lesson
 FEWEST_BATCHES = 3
 LAGGING_PACE = 0.62  # A batch lags its brand at this share of its pace, or at what twice the brand's scatter gives.
 COMPARED_DAYS = 1.5  # The pace is that of at least this long, at 20 °C.
-COMPARED_SHARES = (0.1, 0.9)  # It is compared between these shares of the fall. Before and after, it says little.
+FROM_SHARE = 0.1  # It is compared from this share of the fall,
+TO_SHARE = 0.9  # up to this one. Before and after, it says little.
 ERROR_PLATO = 0.25  # of a fall, besides the instrument's noise
 
 _DAYS = np.geomspace(0.05, 60, 120)
@@ -27,7 +28,7 @@ def lagging_probability(seen: Gravities, brand: Sequence[Lesson]) -> float:
     curves = Curves(np.array([parameters_of(curve) for curve in earlier])[:, None])
     fallen_plato = seen.og_plato * curves.attenuation * (1 - curves.left(_DAYS)[0])
     before_plato, now_plato = seen.og_plato - seen.plato[[start, -1]]
-    least_plato, most_plato = np.median(fallen_plato[:, -1]) * np.array(COMPARED_SHARES)
+    least_plato, most_plato = np.median(fallen_plato[:, -1]) * np.array([FROM_SHARE, TO_SHARE])
     if before_plato < least_plato or now_plato > most_plato:
         return 0.0
     # The fall that each earlier batch made from the same point, at a share of its own pace.
