@@ -134,7 +134,7 @@ def on_simulation(share=1.0, seed=100):
 def on_real_logs(folder):
     named = {name: read_log(folder / "cellars" / f"{name}.csv").batches for name in CELLARS}
     named |= {name: read_folder(folder / name) for name in ("tidy", "floats")}
-    named["ekos"] = read_log(folder / "exports" / "ekos-cellar.csv").batches
+    named["ekos"] = read_log(next(folder.rglob("ekos-cellar.csv"))).batches
     for name, logs in named.items():
         outputs, kinds, warnings, early = outputs_of(logs), Counter(), 0, 0
         for log in logs:

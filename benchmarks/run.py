@@ -20,7 +20,7 @@ BENCHMARKS = {
     "outlook": ("cellars", "outlook"),
     "stepping": (None, "model"),
     "entries": (None, "record"),
-    "alerts": (SENSOR_LOGS, "alerts"),
+    "alerts": ("cellars", "alerts"),
     "curves": (SENSOR_LOGS, "curves"),
     "bands": (HAND_LOG, "curves"),
     "controller": (None, "control"),
@@ -44,7 +44,8 @@ def run(name, data):
     found = min(data.rglob(needed), default=None) if needed else None
     if needed and not found:
         return f"{data} holds no {needed}"
-    arguments = {"realism": [found, OUT / "realism.png"], "nir": [found and found.parent]}.get(name, [found])
+    beside = [found and found.parent]
+    arguments = {"realism": [found, OUT / "realism.png"], "nir": beside, "alerts": beside}.get(name, [found])
     command, began = [sys.executable, "-u", HERE / f"{name}.py", *filter(None, arguments)], time.monotonic()
     print(f"\n# {name}, for docs/{page}.md", flush=True)
     with (
