@@ -58,8 +58,8 @@ def fair_bands(logs: Sequence[BatchLog], bands: References) -> list[Reference | 
     for brand, band in bands.brands.items():
         fitted = by_brand[brand.casefold()]
         if brand in bands.fitted_on:
-            batch_ids = set(bands.fitted_on[brand])
-            fitted = [log for log in fitted if log.started.batch_id in batch_ids]
+            labels = set(bands.fitted_on[brand])
+            fitted = [log for log in fitted if log.label in labels]
         elif len(fitted) < band.batches:  # An older file names no batches, but these are too few to be all of them.
             fitted = []
         if fitted:

@@ -21,7 +21,7 @@ STEADY_C = 1.0  # It must hold to within this.
 PITCHED_WARM_H = 12.0  # A tank that is cooled this soon after the pitch was only pitched warm.
 CRASHED_C = 8.0  # With no recipe, a tank that is colder than this gets no advice.
 BELOW_RECIPE_C = 0.5  # A setpoint this far below the recipe's limit shows that people are chilling the tank.
-COOLING_C = 0.2  # A tank is being cooled if it has fallen by more than this in an hour.
+COOLING_C = 0.2  # A tank is being cooled if it has fallen by more than this in its last three values.
 SETPOINT_STANDS_H = 6.0  # A reported setpoint is taken to be in force for this long.
 
 
@@ -117,5 +117,5 @@ def _has_held(series: CleanedSeries, within_h: float) -> bool:
 
 
 def _is_cooling(series: CleanedSeries) -> bool:
-    recent_c = series.values(TEMP, 1 + SLOT_H)
+    recent_c = series.values(TEMP, 2 + SLOT_H)[-3:]
     return len(recent_c) > 1 and recent_c.max() - recent_c[-1] > COOLING_C

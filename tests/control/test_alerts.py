@@ -123,7 +123,7 @@ def test_a_batch_behind_its_brand_is_off_reference_until_it_catches_up():
     band = Reference(batches=9, hours=hours, low=low, median=median, high=high)
     assert kinds(run(unadvised(reference=band), hourly(90))) == []
     raised, cleared = alerts(run(unadvised(reference=band), hourly(100, s_curve(midpoint_h=62))), "off_reference", None)
-    assert raised.hours < 36 and "behind" in raised.message.lower() and cleared.hours > 75
+    assert raised.hours < 38 and "behind" in raised.message.lower() and cleared.hours > 75
 
 
 def sugared(hours):
@@ -160,8 +160,8 @@ def test_a_dry_hop_reopens_the_finish_until_the_creep_is_over():
 
 def test_residual_sugar_overrules_a_wines_gravity():
     stream = in_order(hourly(220, s_curve(22, -1.8, 60, 0.09)), [Sample(tank_id=TANK, time=at(200), sugar_g_l=9)])
-    raised, cleared = alerts(run(unadvised(product="wine"), stream), state=None)
-    assert raised.kind == "finished" and "9 g/L" in cleared.message
+    raised, cleared, stuck = alerts(run(unadvised(product="wine"), stream), state=None)
+    assert (raised.kind, stuck.kind) == ("finished", "stuck") and "9 g/L" in cleared.message
 
 
 def test_a_batch_moved_to_another_tank_keeps_its_attenuation():

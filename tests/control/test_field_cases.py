@@ -196,7 +196,7 @@ def sweet_brew(number, normal_h=None):
 
 def test_one_tap_makes_a_stop_normal_for_this_batch_and_the_next_and_can_be_taken_back():
     cellar = Cellar()
-    outputs = cellar.process(sweet_brew(0, normal_h=200))
+    outputs = cellar.process(sweet_brew(0, normal_h=255))
     assert "stuck" in kinds(outputs)
     assert {notice.alert.kind for notice in cellar.status(TANK).notices if notice.stands} == {"finished"}
     undone = Cellar.restore(cellar.snapshot())

@@ -19,7 +19,7 @@ def test_fahrenheit_is_held_and_raises_no_overheat_alarm(true_c, recipe):
         ("unit_mismatch", "cleared"),
     ]
     assert len(only("rejected", outputs)) == len(wrong) and "°F" in only("rejected", outputs)[0].reason
-    assert max(abs(proposal.setpoint_c - true_c) for proposal in only("proposal", outputs)) < 1.1
+    assert only("proposal", outputs) == []
     assert only("forecast", outputs)[3].plato is not None  # its gravity is still used
 
 
@@ -90,7 +90,7 @@ def test_a_hydrometer_that_always_reads_zero_is_never_finished():
 
 
 def test_a_tank_sampled_by_hand_is_due_a_sample_and_not_silent():
-    assert kinds(run(unadvised(), readings(48, every_h=24), [tick(48), tick(100)])) == ["sample_due"]
+    assert kinds(run(unadvised(), readings(48, every_h=24), [tick(48), tick(160)])) == ["sample_due"]
 
 
 def test_people_hear_their_own_units_and_no_setpoint_moves():

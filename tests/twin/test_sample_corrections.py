@@ -83,7 +83,7 @@ def test_a_batch_goes_by_the_corrected_reading(stated, plain):
         ({"plato": 8, "method": "density_meter", "hydrometer_temp_c": 30}, "needs a hydrometer's reading"),
         ({"ph": 4, "hydrometer_temp_c": 30}, "needs a hydrometer's reading"),
         ({"plato": 8, "temp_c": 30, "calibration_temp_c": 15}, "at which the hydrometer was read"),
-        ({"plato": 39.9, "hydrometer_temp_c": 50}, "the corrected gravity"),
+        ({"plato": 51.9, "hydrometer_temp_c": 50}, "the corrected gravity"),
         ({"sugar_g_l": -40}, "greater than or equal to -5"),
     ],
 )

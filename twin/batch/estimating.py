@@ -89,6 +89,7 @@ class Estimator:
         if result is None:
             [result] = self.models.forecaster.run([self.request(series)])
         return Foresight(
+            now_plato=round(float(result.plato[0, 1]), 3),
             plato=result.plato[-1].round(3).tolist(),
             later_plato=result.outlook[[day - 1 for day in WEIGHED_DAYS]].round(3).tolist(),
             final_plato=result.final_plato.round(3).tolist(),

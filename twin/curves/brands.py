@@ -26,7 +26,7 @@ SETTLED_PLATO = 0.3  # A gravity that falls by less than this in `SETTLING_H` ha
 SETTLING_H = 48
 SHORTEST_FERMENT_H = 72  # A shorter log may have ended in the lag phase, and not at the final gravity.
 FINAL_MARGIN_SIGMAS = 3  # The highest final gravity lies this many standard deviations above the median.
-FINAL_MARGIN_PLATO = (0.6, 1.5)  # That margin is held within these limits.
+FINAL_MARGIN_PLATO = (0.6, 1.5)  # That margin is held within these limits, and is wider for a few batches.
 SIGMAS_PER_MEDIAN_DEVIATION = 1.4826
 LONGEST_STAY_H = 10_000  # A longer log has a wrong date, or was never ended.
 SPLIT_BATCH = re.compile(r"(.*\d)\.\d{1,2}(\(\d+\))?")  # 1904.2, as brewery software numbers the parts of batch 1904
@@ -102,7 +102,8 @@ def _highest_final_plato(batches: Sequence[Array]) -> float | None:
     if len(ends) < FEWEST_BATCHES:
         return None
     sigma_plato = SIGMAS_PER_MEDIAN_DEVIATION * np.median(np.abs(ends - np.median(ends)))
-    margin_plato = np.clip(FINAL_MARGIN_SIGMAS * sigma_plato, *FINAL_MARGIN_PLATO)
+    least_plato, most_plato = FINAL_MARGIN_PLATO
+    margin_plato = np.clip(FINAL_MARGIN_SIGMAS * sigma_plato, least_plato * (1 + 2 / len(ends)), most_plato)
     return round(float(np.median(ends) + margin_plato), 2)
 
 

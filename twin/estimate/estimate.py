@@ -68,7 +68,7 @@ class Estimate:
         widening = widening_of(memory.known_at(time), seen.by_hand)
         ends = _percentiles(paths.ends())
         measured = _percentiles(paths.measured_plato())
-        measured[:, 1] = np.minimum.accumulate(measured[:, 1])
+        measured[1:, 1] = np.minimum.accumulate(measured[1:, 1])
         return cls(
             hours=series.hours,
             lessons=memory.checksum_at(time),

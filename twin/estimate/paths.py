@@ -33,6 +33,7 @@ DOUBTED_SHARE = 0.3  # of the paths keep their places whatever it says, since it
 class Foresight:
     """What the LSTM foresees of a batch that has a sensor. Each is the 5th, 50th and 95th percentile."""
 
+    now_plato: float  # only the median
     plato: list[float]  # in 12 hours
     later_plato: list[list[float]]  # on each of `WEIGHED_DAYS`
     final_plato: list[float]
@@ -91,7 +92,11 @@ class Futures:
         if self._foresight is None:
             return paths
         chosen = choose(_agreement(self._ahead_days, unplanned.plato, self._foresight))
-        return Paths(self._ahead_days, paths.plato[:, chosen], paths.noise_plato[:, chosen])
+        # They were drawn from 12 hours ahead, and all come from the present gravity.
+        rows = [0, *range(len(self._ahead_days))]
+        plato, noise_plato = paths.plato[rows][:, chosen], paths.noise_plato[rows][:, chosen]
+        plato[0] = self._foresight.now_plato
+        return Paths(np.append(0, self._ahead_days), plato, noise_plato)
 
     def _run(self, speeds: Array) -> Paths:
         """Run the paths on, at so many times their present speed between each knot and the next."""

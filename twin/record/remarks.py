@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from fermtwin.twin.schema.lessons import Normal
 from fermtwin.twin.schema.outputs import AlertKind, Stage
 from fermtwin.twin.series.cleaned import CleanedSeries
-from fermtwin.twin.series.grid import PH, PLATO, TEMP
+from fermtwin.twin.series.grid import PH, PLATO, TEMP, slot_of
 
 if TYPE_CHECKING:
     from fermtwin.twin.record.batch_record import BatchRecord
@@ -25,8 +25,8 @@ class Remarks:
         normal_h: dict[AlertKind, float] = {}
         sweetened_h = record.course.balance_at(hours).sweetened_h or 0  # It starts again, whatever stage it was in.
         for note in record.telling_notes:
-            at_h = record.hours_at(note.time)
-            if sweetened_h <= at_h <= hours:
+            at_h = _measured_before_h(record, record.hours_at(note.time))
+            if at_h <= hours and record.hours_at(note.time) >= sweetened_h:
                 stage = "crashing" if note.operation == "crash" else note.stage or stage
             if at_h <= hours and note.normal:
                 normal_h[note.normal] = at_h
@@ -48,6 +48,12 @@ class Remarks:
             temp_c=(min(temps_c), max(temps_c)) if temps_c else None,
             ph=(phs[0], phs[0]) if phs else None,
         )
+
+
+def _measured_before_h(record: "BatchRecord", hours: float) -> float:
+    """Return when a batch was last measured by an hour. A note is about that, and counts from then."""
+    lasts_h = (track.timing_at(slot_of(hours))[0] for track in record.history.tracks_of())
+    return max((last_h for last_h in lasts_h if last_h is not None), default=hours)
 
 
 _NOTHING = Normal()

@@ -30,6 +30,12 @@ class BatchLog:
         return [*self.readings, *self.samples]
 
     @property
+    def label(self) -> str:
+        """Its id and its first gravities, which tell it from a batch that another log has numbered the same."""
+        first = ", ".join(f"{plato:.1f}" for plato in self.series("plato")[1][:3])
+        return f"{self.started.batch_id[:100]} ({first})"
+
+    @property
     def last_time(self) -> datetime:
         """The time of the last measurement, or of the pitch if there is none."""
         return max(event.time for event in (self.started, *self.readings[-1:], *self.samples[-1:]))

@@ -66,7 +66,7 @@ class References(Message):
 
     v: Literal[1] = 1
     brands: dict[Name, Reference] = Field(default_factory=dict)
-    # By brand, the ids of the batches that its band was fitted on. A file from release 0.1.0 has none.
+    # By brand, the labels of the batches that its band was fitted on. A file from release 0.1.0 has none.
     fitted_on: dict[Name, list[Name]] = Field(default_factory=dict)
 
     def of(self, brand: str | None) -> Reference | None:

@@ -30,7 +30,7 @@ class FitResult:
     selection: Selection | NoFit
     band: Reference | None = None
     left_out: dict[str, str] = field(default_factory=dict)
-    fitted_on: list[str] = field(default_factory=list)  # the ids of a brand's batches that made its band
+    fitted_on: list[str] = field(default_factory=list)  # the labels of a brand's batches that made its band
 
     def record(self) -> dict[str, Any]:
         """Return the JSON object that `fit --json` prints."""
@@ -79,7 +79,7 @@ def brand_results(logs: Sequence[BatchLog]) -> list[FitResult]:
     for brand in sorted(kept, key=lambda brand: -len(kept[brand])):
         try:
             fit = fit_brand(kept[brand])
-            ids = [log.started.batch_id for log in kept[brand]]
+            ids = [log.label for log in kept[brand]]
             results.append(
                 FitResult("brand", brand, fit.hours, fit.plato, fit.selection, fit.reference, left_out[brand], ids)
             )

@@ -31,7 +31,9 @@ def batch(batch_id, pitched_h, brand="pale"):
     ],
 )
 def test_a_band_is_given_only_after_the_batches_that_made_it(fitted_on, logs, given):
-    bands = References(brands={"Pale": BAND}, fitted_on={"Pale": fitted_on} if fitted_on else {})
+    bands = References(
+        brands={"Pale": BAND}, fitted_on={"Pale": [f"{name} (3.0)" for name in fitted_on]} if fitted_on else {}
+    )
     assert [log.started.batch_id for log, band in zip(logs, fair_bands(logs, bands), strict=True) if band] == given
 
 
@@ -39,7 +41,7 @@ def test_a_backtest_gains_nothing_from_bands_fitted_on_its_own_log_and_ends_with
     rows = [f"B{n},Pale,2024-0{n}-0{day + 1} 09:00,{ALE(24 * day):.1f}" for n in (1, 2, 3) for day in range(5)]
     Path("cellar.csv").write_text("\n".join(["Batch,Brand,Date,Plato", *rows]))
     fermtwin("fit", "cellar.csv", "--brands", "--out", "fits")
-    assert json.loads(Path("fits/references.json").read_text())["fitted_on"] == {"Pale": ["B1", "B2", "B3"]}
+    assert json.loads(Path("fits/references.json").read_text())["fitted_on"]["Pale"][2] == "B3 (11.9, 11.0, 6.2)"
     with_bands = fermtwin("backtest", "cellar.csv", "--references", "fits/references.json", "--out", "with").stdout
     without = fermtwin("backtest", "cellar.csv", "--out", "without").stdout
     assert "withheld from 3 of 3 batches" in with_bands and "withheld" not in without

@@ -28,8 +28,10 @@ STIRRING_GRACE = 1.5  # It is given this many times as long.
 LIKELY = 0.8  # A batch is sluggish once it is this likely to stop short, to take too long, or to lag its brand.
 UNLIKELY = 0.3  # It has picked up once none of those is more likely than this.
 STRONG_FROM_PLATO = 26.0  # Above this original gravity, its style's longest time grows as the square of it.
+SLOWER_THAN_BRAND = 1.5  # It may in any case take this many times as long as its brand's batches have.
 SLOWING_H = 18.0  # Its pace is shown over at least this long.
 STUCK_H = 36.0  # It is stuck if it is likely to stop short, and has all but held for this long at 20 °C.
+STAYS_FOR_H = 336.0  # It stops short if it is above its range this far ahead.
 STUCK_FALL_PLATO = 0.3  # It may have fallen by this much in that time.
 LONGEST_STUCK_H = 78.0  # Cold, or a noisy instrument, lengthens that wait to at most this.
 NEAR_STUCK_H = 96.0  # A batch that is near its range must hold for this long.
@@ -65,7 +67,12 @@ def _judge_with_sugar_left(gravity: Gravity, obs: BatchObservation) -> Iterator[
     held_for_h = min(STUCK_H * obs.temperature_time_factor * obs.noise_time_factor, LONGEST_STUCK_H)
     held = obs.trend(NEAR_STUCK_H if gravity.is_near_range else held_for_h)
     has_held = held and abs(held.fall_plato) <= STUCK_FALL_PLATO and held.spread_plato < 2 * MOVED_PLATO
-    if held and has_held and obs.estimate and _stops_short(obs.estimate, gravity, 0) >= LIKELY:
+    if (
+        held
+        and has_held
+        and obs.estimate
+        and obs.estimate.probability_above(gravity.expected_final_plato, obs.hours + STAYS_FOR_H) >= LIKELY
+    ):
         held_h, remedy = held.hours + obs.block_h, _remedy(gravity, obs)
         message = phrase("stuck", plato=gravity.plato, hours=held_h, extent=gravity.extent, remedy=remedy)
         yield Clear("sluggish", phrase("stopped"))
@@ -114,18 +121,15 @@ def _trend_to_go_by(obs: BatchObservation) -> GravityTrend | None:
 
 
 def _trouble(estimate: Estimate, gravity: Gravity, obs: BatchObservation) -> float:
-    """Return the probability of the likeliest trouble: that it stops short, takes too long, or lags its brand."""
+    """Return the probability of the likeliest trouble: that it will not end in time, or that it lags its brand."""
     if gravity.above_expected_final_plato <= 2 * NEAR_RANGE_PLATO:  # So near its end, a healthy batch is slow too.
         return 0.0
     longest_days = obs.expected.style.longest_days * max(gravity.og_plato / STRONG_FROM_PLATO, 1) ** 2
-    longest_h = soaked_until_h(obs) + 24 * longest_days * obs.temperature_time_factor
-    too_long = estimate.probability_above(gravity.expected_final_plato, max(longest_h, obs.hours + 48))
-    return max(_stops_short(estimate, gravity, NEAR_RANGE_PLATO), too_long, estimate.lagging_probability)
-
-
-def _stops_short(estimate: Estimate, gravity: Gravity, by_plato: float) -> float:
-    """Return the probability that it is still more than `by_plato` above its range in two weeks."""
-    return estimate.probability_above(gravity.expected_final_plato + by_plato, estimate.hours + 24 * 14)
+    longest_h = max(
+        24 * longest_days * obs.temperature_time_factor, SLOWER_THAN_BRAND * obs.expected.profile.falls_until_h
+    )
+    due_h = max(soaked_until_h(obs) + longest_h, obs.hours + 48)
+    return max(estimate.probability_above(gravity.expected_final_plato, due_h), estimate.lagging_probability)
 
 
 def _remedy(gravity: Gravity, obs: BatchObservation) -> Phrase:
