@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fermtwin.twin.alerts.observation import LATEST_WORT_H
 from fermtwin.twin.batch.estimating import Estimator
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Array
@@ -66,7 +67,8 @@ def lessons_in_turn(records: Iterable[BatchRecord], models: Models) -> Iterator[
 
 def _lesson(record: BatchRecord, models: Models) -> Lesson | None:
     series = record.series()
-    if series.first_plato is None or not len(series.ages_h(PLATO)):
+    # One that was first measured weeks after its pitch was split from another batch once it was beer.
+    if series.first_plato is None or not len(series.ages_h(PLATO)) or series.first_h > LATEST_WORT_H:
         return None
     seen = Gravities.of(record, series)
     og_plato = seen.og_plato if seen.is_og_stated else float(seen.plato[:2].max())

@@ -7,7 +7,7 @@ import numpy as np
 from fermtwin.twin.profiles.memory import Relatives
 from fermtwin.twin.schema.outputs import Interval
 
-BRAND_FADE = 0.75  # A schedule changes sooner than a yeast does.
+BRAND_FADE = 0.6  # A schedule changes sooner than a yeast does.
 LEAST_WEIGHT = 1.0  # of the relatives that stayed at least as long as this batch has: one of its brand, or a few others
 SPREAD_SHARE = 0.1  # A stay may differ from an earlier one by about this share,
 FEW_SPREAD_SHARE = 0.3  # and by this much more, over the number of them.
