@@ -395,7 +395,7 @@ class Tank:
             # The rest of a sensor's backlog waits for the clock to move, so that it is judged together.
             if not batch.has_late_changes or batch.late_judged_h == batch.now_h:
                 return []
-        elif isinstance(event, Note) and not event.is_telling:
+        elif isinstance(event, Note) and not event.affects_judgement:
             return []
         is_correction = isinstance(event, Correction | BatchStarted)
         return (yield from self._judge_changes(batch, config, not isinstance(event, Reading), is_correction))

@@ -292,8 +292,11 @@ def _hours_until_next(plan: Plan, cause: Cause) -> float:
 
 
 def _stated_finish_h(obs: BatchObservation, recipe: Recipe) -> float | None:
-    """Return when the recipe, or else the brand's band, says that gravity usually finishes."""
-    band = obs.expected.band
+    """Return when the recipe, or else a band that people gave the batch, says that gravity usually finishes.
+
+    A learnt band is no deadline, since its finish depends on how often the earlier batches were sampled.
+    """
+    band = obs.expected.started.reference
     if recipe.finish_hours is not None or band is None or band.highest_final_plato is None:
         return recipe.finish_hours
     has_finished = np.array(band.median) <= band.median[-1] + FINISH_WITHIN_PLATO

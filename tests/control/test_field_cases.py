@@ -230,3 +230,76 @@ def test_a_person_can_say_that_a_batch_is_being_crashed_with_sugar_left():
     said = Note(tank_id=TANK, time=at(62), note="To keep it sweet", stage="crashing")
     assert {"temperature_low", "stuck"} <= set(warnings(run(unadvised(), stream)))
     assert warnings(run(unadvised(), in_order(stream, [said]))) == []
+
+
+@pytest.mark.parametrize(
+    ("style", "is_like"),
+    [
+        ("Rum barrel stout", "stout"),
+        ("Stout aged in port casks", "stout"),
+        ("Agave wheat", "wheat"),
+        ("Wild ferment Chardonnay", "Chardonnay"),
+        ("Sour cherry cider", "cider"),
+        ("Sour mash", "corn mash"),
+    ],
+)
+def test_a_stray_word_does_not_change_the_product(style, is_like):
+    assert style_of(style) == style_of(is_like)
+
+
+def brews(cellar, number, curve, og_plato, *more):
+    """Brew one batch of a brand to its end, and return the kinds of its alerts."""
+    pitch = started(400 * number, batch_id=f"B{number}", brand="Dark", product="beer", og_plato=og_plato)
+    stream = in_order([pitch], samples(300, curve, 20, pitched_h=400 * number), more)
+    end = BatchEnded(tank_id=TANK, time=at(400 * number + 302))
+    return kinds(cellar.process([tick(400 * number), *stream, end, tick(400 * number + 302)]))
+
+
+def test_a_pause_that_was_wrongly_called_normal_teaches_nothing():
+    cellar, tap = Cellar(), Note(tank_id=TANK, time=at(150), note="Fine", normal="stuck")
+    brews(cellar, 0, lines((5, 12), (50, 7), (160, 7), (220, 2.4)), 12, tap)
+    assert "finished" not in brews(cellar, 1, lines((5, 12), (50, 7)), 12)
+
+
+def test_a_brands_final_gravity_does_not_count_for_a_much_lighter_wort():
+    cellar = Cellar()
+    for number in range(3):
+        brews(cellar, number, s_curve(20, 5), 20)
+    assert "finished" not in brews(cellar, 3, s_curve(12, 5.6), 12)
+
+
+@pytest.mark.parametrize("stage", ["soaking", "fermenting", "resting"])
+def test_a_stage_that_was_set_does_not_hide_a_dead_pitch(stage):
+    said = Note(tank_id=TANK, time=at(2), note="Set", stage=stage)
+    assert "late_start" in kinds(run(unadvised(), in_order(samples(270, lambda hours: 12, 22), [said])))
+
+
+def test_a_sour_that_overheats_is_not_taken_to_be_souring():
+    facts = {"style": "Fruited sour", "recipe": {"temp_c": 20, "min_c": 17, "max_c": 23}}
+    outputs = run(
+        unadvised(**facts), samples(2, lambda hours: 12), two_hourly(30, None, lines((4, 20), (24, 33)), 3), [tick(30)]
+    )
+    assert [alert.state for alert in alerts(outputs, "temperature_high", None)] == ["raised"]
+
+
+def test_a_note_counts_the_same_whether_the_sample_before_it_came_late_or_on_time():
+    def standing(*later):
+        cellar = Cellar()
+        cellar.process([*unadvised(), *samples(121, lines((5, 12), (45, 7)), 20), tick(170), *later])
+        return [notice.alert.kind for notice in cellar.status(TANK).notices if notice.stands]
+
+    first, last = (Sample(tank_id=TANK, time=at(hours), plato=6.5, temp_c=20) for hours in (140, 165))
+    tap = Note(tank_id=TANK, time=at(145), note="Fine", normal="stuck")
+    assert standing(first, tap, last) == standing(tap, first, last)
+
+
+def test_how_often_earlier_batches_were_sampled_sets_no_deadline():
+    cellar = Cellar()
+    for number in range(3):
+        pitch = started(600 * number, batch_id=f"B{number}", brand="Pale")
+        end = BatchEnded(tank_id=TANK, time=at(600 * number + 405))
+        stream = samples(402, s_curve(), 20, every_h=100, pitched_h=600 * number)
+        cellar.process([tick(600 * number), pitch, *stream, end, tick(600 * number + 405)])
+    pitch = started(1800, brand="Pale", recipe={"temp_c": 20, "min_c": 17, "max_c": 23})
+    outputs = cellar.process([tick(1800), pitch, *samples(14, s_curve(), 20, every_h=6, pitched_h=1800)])
+    assert cellar.tank(TANK).batch.profile.band and advice(outputs) == []

@@ -40,7 +40,7 @@ QUIET_PLATO = 0.12  # An instrument that is noisier than this lengthens them in 
 UNKNOWN_TIME_FACTOR = 1.5  # They are lengthened by this factor in a tank with no temperature.
 
 
-class Foreseen(NamedTuple):
+class ForecastAndEstimate(NamedTuple):
     """A slot's forecast, and the estimate that it was read from."""
 
     forecast: Forecast
@@ -100,7 +100,7 @@ class BatchObservation:
     """A batch's measurements up to one slot, its forecast from there, and what is expected of it."""
 
     series: CleanedSeries
-    foresee: Callable[[], Foreseen]
+    make_forecast: Callable[[], ForecastAndEstimate]
     expected: Expectations
     mass_balance: MassBalance
     lab: LabResults
@@ -110,17 +110,17 @@ class BatchObservation:
     looks_ahead: bool = True  # If not, it is so long past that what it would have foretold has come or has not.
 
     @cached_property
-    def _foreseen(self) -> Foreseen:
+    def _made(self) -> ForecastAndEstimate:
         """For a past slot this may run the LSTM over the whole batch, so a rule asks for it only when it matters."""
-        return self.foresee()
+        return self.make_forecast()
 
     @property
     def forecast(self) -> Forecast:
-        return self._foreseen.forecast
+        return self._made.forecast
 
     @property
     def estimate(self) -> Estimate | None:
-        return self._foreseen.estimate
+        return self._made.estimate
 
     @property
     def hours(self) -> float:

@@ -10,7 +10,8 @@ from fermtwin.twin.series.grid import SLOT_H, TEMP
 if TYPE_CHECKING:
     from fermtwin.twin.alerts.observation import BatchObservation
 
-LONGEST_SOAK_H = 240.0  # A batch that nobody has said is soaking is taken to be for at most this long.
+LONGEST_SOAK_H = 240.0  # A soak lasts for at most this long.
+CHILLED_WITHIN_H = 36.0  # A must is chilled to its soak within this long of its first temperature.
 REST_BY_C = 2.0  # A beer is resting once it is this much warmer than while its first sugars went.
 REST_FROM_SHARE = 0.55  # It must have made this share of its fall.
 STILL_COOLING_C = 1.0  # A crash goes on while the tank has cooled by this in a day.
@@ -32,7 +33,8 @@ def stage_of(obs: "BatchObservation") -> Stage:
         return "resting" if said != "fermenting" and _is_warmed_to_rest(obs) else "fermenting"
     if said == "fermenting":
         return said
-    if obs.mass_balance.yeast_h is None and (said == "soaking" or (said is None and _is_at_soak(obs))):
+    may_soak = obs.mass_balance.yeast_h is None and obs.hours <= LONGEST_SOAK_H
+    if may_soak and (said == "soaking" or (said is None and _is_at_soak(obs))):
         return "soaking"
     has_only_temperatures = gravity is None and obs.hours > obs.expected.style.starts_within_h
     return "fermenting" if has_only_temperatures or (gravity and not gravity.saw_wort) else "lag"
@@ -51,10 +53,15 @@ def soaked_until_h(obs: "BatchObservation") -> float:
 
 
 def _is_at_soak(obs: "BatchObservation") -> bool:
-    temp_c, style, recipe = obs.series.latest(TEMP, 48), obs.expected.style, obs.expected.started.recipe
-    if temp_c is None or obs.hours > LONGEST_SOAK_H or (recipe and recipe.min_c <= temp_c <= recipe.max_c):
+    """Return whether it is at a soak's temperature, and went there at once. A tank that strays there later has not."""
+    series, style, recipe = obs.series, obs.expected.style, obs.expected.started.recipe
+    temp_c = series.latest(TEMP, 48)
+    if temp_c is None or (recipe and recipe.min_c <= temp_c <= recipe.max_c):
         return False
-    return not style.soaks_below_c <= temp_c <= style.soaks_above_c
+    first_c = series.values(TEMP, CHILLED_WITHIN_H, max(float(series.ages_h(TEMP)[-1]) + SLOT_H - CHILLED_WITHIN_H, 0))
+    if temp_c > style.soaks_above_c:
+        return bool(first_c[0] > style.soaks_above_c)
+    return bool(max(temp_c, first_c.min()) < style.soaks_below_c)
 
 
 def may_be_cold(obs: "BatchObservation") -> bool:

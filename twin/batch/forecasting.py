@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fermtwin.twin.alerts.notices import Header
-from fermtwin.twin.alerts.observation import MOVED_PLATO, BatchObservation, Foreseen
+from fermtwin.twin.alerts.observation import MOVED_PLATO, BatchObservation, ForecastAndEstimate
 from fermtwin.twin.alerts.rules.sensors import diagnose_sensors
 from fermtwin.twin.alerts.states import AlertStates
 from fermtwin.twin.alerts.verdicts import Finding
@@ -66,8 +66,8 @@ class Forecaster:
         obs, diagnosis = self.observe_past(slot, alerts, limits_at, looks_ahead=True)
         request = self.estimator.request(obs.series)
         hopped_h = self._hopped_h(obs.hours, alerts)
-        foreseen, result = self._foresee((yield request), obs, hopped_h)
-        return ClosedSlot(replace(obs, foresee=lambda: foreseen), request, result, diagnosis, hopped_h)
+        made, result = self._forecast((yield request), obs, hopped_h)
+        return ClosedSlot(replace(obs, make_forecast=lambda: made), request, result, diagnosis, hopped_h)
 
     def observe_past(
         self, slot: int, alerts: AlertStates, limits_at: LimitsAt, looks_ahead: bool
@@ -76,14 +76,14 @@ class Forecaster:
         record, hours = self.record, closing_hour(slot)
         merged, hopped_h = record.history.merged(slot + 1), self._hopped_h(hours, alerts)
 
-        def foresee() -> Foreseen:
+        def make_forecast() -> ForecastAndEstimate:
             [result] = self.models.forecaster.run([self.estimator.request(obs.series)])
-            return self._foresee(result, obs, hopped_h)[0]
+            return self._forecast(result, obs, hopped_h)[0]
 
         series, remarks = record.series_of(merged, hours), Remarks.of(record, hours)
         obs = BatchObservation(
             series,
-            foresee,
+            make_forecast,
             Expectations(record.started, limits_at(hours), self.profile, remarks.normal(series)),
             record.course.balance_at(hours),
             record.lab.until(hours),
@@ -105,6 +105,8 @@ class Forecaster:
             )
             # The alcohol is of the gravity now, which the rules have gone by.
             changes |= {name: fields[name] for name in fields.keys() - _OF_THE_PRESENT}
+        if obs.stage == "soaking":  # Nothing can be said of a ferment that has no yeast yet.
+            changes |= {"finish_hours": None, "final_plato": None}
         if self._stops_short(obs.forecast, obs.series, obs.alerts):
             changes["finish_hours"] = None
         return obs.forecast.model_copy(update=changes)
@@ -137,9 +139,9 @@ class Forecaster:
             return forecast.model_copy(update={"finish_hours": None})
         return forecast
 
-    def _foresee(
+    def _forecast(
         self, result: InferenceResult, obs: BatchObservation, hopped_h: float | None
-    ) -> tuple[Foreseen, InferenceResult]:
+    ) -> tuple[ForecastAndEstimate, InferenceResult]:
         """Join the LSTM's result for a slot to the estimate, and return the forecast with that joined result."""
         series, model = obs.series, self.models.forecaster.name
         estimate = self.estimator.standing(series, result)
@@ -151,7 +153,9 @@ class Forecaster:
             wine := self._wine_window(series, slot_of(obs.hours))
         ):
             fields["wine"] = self.models.wine.forecast(wine)
-        return Foreseen(Forecast(**self.header(obs.hours, "forecast"), **fields, model=model), estimate), result
+        return ForecastAndEstimate(
+            Forecast(**self.header(obs.hours, "forecast"), **fields, model=model), estimate
+        ), result
 
     def _stops_short(self, forecast: Forecast, series: CleanedSeries, alerts: AlertStates) -> bool:
         """Return whether it is stuck, or forecast to settle well above where it should. That is no finish."""

@@ -53,6 +53,8 @@ class Stretch:
         first_slot = record.history.first_slot
         is_measured = np.isfinite(record.history.merged(last_slot + 1).grid)
         slots = first_slot + np.flatnonzero(is_measured.any(axis=1))
+        if any(slot_of(record.hours_at(note.time)) >= changed_slot for note in record.judged_notes):
+            changed_slot -= 1  # A note counts from the measurement before it, which may now be another.
         start = slots[slots <= changed_slot].max(initial=first_slot)
         measured = sorted({last_slot, *slots[slots >= start].tolist()})
         looking_ahead = {slot for slot in measured if slot > last_slot - LOOKS_AHEAD_FOR_H / SLOT_H}

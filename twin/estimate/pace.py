@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr
 
+from fermtwin.twin.curves.brands import FEWEST_BATCHES, SIGMAS_PER_MEDIAN_DEVIATION
 from fermtwin.twin.estimate.curve import Curves, parameters_of
 from fermtwin.twin.estimate.gravities import Gravities
 from fermtwin.twin.schema.lessons import Lesson
 
-FEWEST_BATCHES = 3
 LAGGING_PACE = 0.62  # A batch lags its brand at this share of its pace, or at what twice the brand's scatter gives.
 COMPARED_DAYS = 1.5  # The pace is that of at least this long, at 20 °C.
 FROM_SHARE = 0.1  # It is compared from this share of the fall,
@@ -37,7 +37,7 @@ def lagging_probability(seen: Gravities, brand: Sequence[Lesson]) -> float:
     log_days = np.log(
         [np.interp(most_plato, row, _DAYS) - np.interp(least_plato, row, _DAYS) + 0.1 for row in fallen_plato]
     )
-    scatter = 1.4826 * np.median(np.abs(log_days - np.median(log_days)))
+    scatter = SIGMAS_PER_MEDIAN_DEVIATION * np.median(np.abs(log_days - np.median(log_days)))
     pace = min(LAGGING_PACE, float(np.exp(-2 * scatter)))
     lagging_plato = np.median(
         [np.interp(at + pace * days, _DAYS, row) for at, row in zip(from_days, fallen_plato, strict=True)]

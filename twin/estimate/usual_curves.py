@@ -15,7 +15,7 @@ SHAPE_SPREADS = (0.55, 0.5, 0.4, 0.8, 0.18)  # of the parameters that are logs
 STATED_ATTENUATION_SPREAD = 0.03
 
 
-class Kind(NamedTuple):
+class UsualCurve(NamedTuple):
     """How a kind of ferment usually goes, at 20 °C and at `og_plato`."""
 
     og_plato: float
@@ -26,13 +26,13 @@ class Kind(NamedTuple):
     attenuation_spread: float
 
 
-KINDS = {
-    "beer": Kind(13, 1.25, 1.0, 1.25, 0.77, 0.06),
-    "alcohol-free": Kind(6, 1.2, 0.5, 1.25, 0.17, 0.08),
-    "wine": Kind(22, 2.4, 1.4, 1.35, 1.085, 0.025),
-    "mead": Kind(24, 4.0, 1.0, 1.35, 1.0, 0.12),
-    "seltzer": Kind(16, 2.6, 1.2, 1.35, 1.15, 0.04),
-    "wash": Kind(15, 1.4, 0.6, 1.35, 1.02, 0.07),
+USUAL_CURVES = {
+    "beer": UsualCurve(13, 1.25, 1.0, 1.25, 0.77, 0.06),
+    "alcohol-free": UsualCurve(6, 1.2, 0.5, 1.25, 0.17, 0.08),
+    "wine": UsualCurve(22, 2.4, 1.4, 1.35, 1.085, 0.025),
+    "mead": UsualCurve(24, 4.0, 1.0, 1.35, 1.0, 0.12),
+    "seltzer": UsualCurve(16, 2.6, 1.2, 1.35, 1.15, 0.04),
+    "wash": UsualCurve(15, 1.4, 0.6, 1.35, 1.02, 0.07),
 }
 
 
@@ -46,7 +46,7 @@ def kinds_of(expected: Expectations, og_plato: float) -> dict[str, float]:
 
 def usual_curve(kind_name: str, expected: Expectations, og_plato: float) -> tuple[Array, Array]:
     """Return the middle and the spread of a kind's curves. A recipe's attenuation takes the place of the kind's."""
-    kind, recipe = KINDS[kind_name], expected.started.recipe
+    kind, recipe = USUAL_CURVES[kind_name], expected.started.recipe
     attenuation, attenuation_spread = kind.attenuation, kind.attenuation_spread
     if expected.style.usual_attenuation and kind_name == expected.style.curve:
         attenuation = expected.style.usual_attenuation

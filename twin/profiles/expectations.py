@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from fermtwin.twin.profiles.profile import Profile
+from fermtwin.twin.profiles.profile import LIKE_OG_SHARE, Profile
 from fermtwin.twin.profiles.styles import Style, style_of
 from fermtwin.twin.schema.events import BatchStarted
 from fermtwin.twin.schema.lessons import Normal
@@ -75,14 +75,16 @@ class Expectations:
 
     def highest_final_plato(self, og_plato: float) -> float:
         """Return the top of the batch's expected range. A batch that settles above it has stopped short."""
-        recipe = self.started.recipe
+        recipe, band = self.started.recipe, self.band
+        called_plato = _above(self.called_normal, og_plato)
         if recipe and recipe.attenuation_percent:
-            usual_plato = og_plato * (1 - (recipe.attenuation_percent - RECIPE_MARGIN_PERCENT) / 100)
-        elif self.band and self.band.highest_final_plato is not None:
-            usual_plato = self.band.highest_final_plato
-        else:
-            usual_plato = max(self._style_final_plato(og_plato), _above(self.profile.called_normal, og_plato))
-        return max(usual_plato, _above(self.called_normal, og_plato))
+            return max(og_plato * (1 - (recipe.attenuation_percent - RECIPE_MARGIN_PERCENT) / 100), called_plato)
+        usual_plato = self._style_final_plato(og_plato)
+        if band and band.highest_final_plato is not None:
+            is_that_wort = abs(og_plato - band.median[0]) <= LIKE_OG_SHARE * band.median[0]
+            if is_that_wort or self.started.reference:
+                usual_plato = band.highest_final_plato
+        return max(usual_plato, called_plato, _above(self.profile.called_normal, og_plato))
 
     def started_after_plato(self, og_plato: float) -> float:
         """Return the fall of gravity that shows yeast at work."""

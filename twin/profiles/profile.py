@@ -18,12 +18,11 @@ from fermtwin.twin.schema.references import Reference
 
 LIKE_OG_SHARE = 0.15  # A batch whose first gravity is further than this from its brand's is another beer, or a part.
 LIKE_END_PLATO = 2.0  # One that ended further than this from its brand was faulty, or was cut short.
-MORE_TO_FALL_PLATO, FALLEN_SHARE = 0.45, 0.7
+MORE_TO_FALL_PLATO = 0.45  # A batch is near to its end within this.
+FALLEN_SHARE = 0.7  # "Most" of a brand's batches are this share.
+LATEST_BATCHES = 20  # A style's habits, and the cellar's, are those of this many batches.
 WEEKDAYS = (0, 1, 2, 3, 4)
-LATEST_BATCHES, WORKING_DAYS_SAMPLES = (
-    20,
-    40,
-)  # It takes this many samples, of the latest batches, to show others.
+WORKING_DAYS_SAMPLES = 40  # It takes this many samples to show other working days than those.
 WORKING_DAY_SHARE = 0.4  # A working day has this share of the samples of the busiest.
 HABIT_BATCHES = 5  # An instrument's habits are those of this many of its latest batches.
 

@@ -4,20 +4,20 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from fermtwin.twin.curves.brands import LONGEST_STAY_H
 from fermtwin.twin.profiles.memory import Relatives
 from fermtwin.twin.schema.outputs import Interval
 
-BRAND_FADE = 0.6  # A schedule changes sooner than a yeast does.
+STAY_FADE = 0.6  # in place of `BRAND_FADE`, since a schedule changes sooner than a yeast does
 LEAST_WEIGHT = 1.0  # of the relatives that stayed at least as long as this batch has: one of its brand, or a few others
 SPREAD_SHARE = 0.1  # A stay may differ from an earlier one by about this share,
 FEW_SPREAD_SHARE = 0.3  # and by this much more, over the number of them.
 STEP_H = 6.0
-LONGEST_STAY_H = 10_000  # A longer one has a wrong date, or was never ended.
 
 
 def usual_stay_h(relatives: Relatives, pitched: datetime, now_h: float) -> Interval | None:
     """Return the batch hour at which a batch that is still in its tank will leave it, or None if nothing says."""
-    weights = relatives.weights(BRAND_FADE)
+    weights = relatives.weights(STAY_FADE)
     stays_h, weekdays = relatives.table.stay_h[: len(weights)], relatives.table.end_weekday[: len(weights)]
     used = (weights > 0) & (now_h < stays_h) & (stays_h < LONGEST_STAY_H)
     weights, stays_h = weights[used], stays_h[used]

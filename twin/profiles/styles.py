@@ -23,6 +23,8 @@ Family = Literal[
     "seltzer",
 ]
 FAMILIES: tuple[Family, ...] = get_args(Family)
+_CASK = re.compile(r"\w+[ -](barrel|cask)s?", re.IGNORECASE)  # What a barrel once held is not what is in it now.
+_WASH = re.compile(r"\b(wash|mash)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -61,14 +63,24 @@ class _Table(NamedTuple):
 @lru_cache(maxsize=1_024)
 def style_of(style: str | None, product: Product | None = None, yeast_strain: str | None = None) -> Style:
     """Return the first row that a style's name points to and that suits the product, as its yeast changes it."""
-    table, words = _table(), (style or "").replace("_", " ")
-    named = (table.rows[name] for pattern, name in table.style_words if pattern.search(words))
-    suited = (row for row in named if row.any_product or product in (None, row.product))
+    table, words = _table(), _CASK.sub(" ", (style or "").replace("_", " "))
+    matches = [
+        (table.rows[name], found.end()) for pattern, name in table.style_words if (found := pattern.search(words))
+    ]
+    meant = product or _product_named(matches, words)
+    suited = (row for row, _ in matches if row.any_product or row.product == meant)
     row = next(suited, table.rows[product or "unknown"])
     for pattern, changes in table.yeasts:
-        if row.tests_diacetyl and pattern.search(f"{yeast_strain or ''} {words}"):
+        if row.curve == "beer" and pattern.search(f"{yeast_strain or ''} {words}"):
             row = replace(row, **changes)
     return row
+
+
+def _product_named(matches: list[tuple[Style, int]], words: str) -> Product | None:
+    """Return the product of the last word that names one: a wild cider is a cider. A spirit's name may be a flavour."""
+    if not _WASH.search(words):
+        matches = [match for match in matches if match[0].product != "wash"] or matches
+    return max(matches, key=lambda match: match[1])[0].product if matches else None
 
 
 def family_of(style: str | None, product: Product | None = None) -> Family | None:

@@ -356,7 +356,7 @@ class BatchRecord:
     def _index_entries(self) -> None:
         """Note the few entries that are looked for at every reading or slot."""
         self._rough_until_h = last_rough_h(self)
-        self.telling_notes = [event for event in self.events() if isinstance(event, Note) and event.is_telling]
+        self.judged_notes = [event for event in self.events() if isinstance(event, Note) and event.affects_judgement]
 
     def _count_from(self, shift_h: float) -> None:
         """Count every hour from a pitch that is `shift_h` later."""
@@ -416,7 +416,7 @@ class BatchRecord:
 def _times_that_matter(old: Entry | None, new: Entry | None) -> list[datetime]:
     """Return the times from which a change of an entry alters what the twin makes of the batch."""
     events = [entry.event for entry in (old, new) if entry and not entry.is_withdrawn]
-    events = [event for event in events if not isinstance(event, Note) or event.is_telling]
+    events = [event for event in events if not isinstance(event, Note) or event.affects_judgement]
     unlabelled = [event.model_copy(update=dict.fromkeys(_LABELS)) for event in events]
     if len(events) == 2 and unlabelled[0] == unlabelled[1]:
         return []

@@ -1,15 +1,19 @@
 """What people's notes tell the twin of a batch: its stage, and which of its alerts are normal for it."""
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from fermtwin.twin.schema.lessons import Normal
 from fermtwin.twin.schema.outputs import AlertKind, Stage
+from fermtwin.twin.schema.ranges import OG_RANGE
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import PH, PLATO, TEMP, slot_of
 
 if TYPE_CHECKING:
     from fermtwin.twin.record.batch_record import BatchRecord
+
+STILL_THERE_PLATO = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Remarks:
         stage: Stage | None = None
         normal_h: dict[AlertKind, float] = {}
         sweetened_h = record.course.balance_at(hours).sweetened_h or 0  # It starts again, whatever stage it was in.
-        for note in record.telling_notes:
+        for note in record.judged_notes:
             at_h = _measured_before_h(record, record.hours_at(note.time))
             if at_h <= hours and record.hours_at(note.time) >= sweetened_h:
                 stage = "crashing" if note.operation == "crash" else note.stage or stage
@@ -42,9 +46,13 @@ class Remarks:
         if not self.normal_h:
             return _NOTHING
         temps_c, phs = value(TEMP, "temperature_high", "temperature_low"), value(PH, "ph_abnormal")
-        ends_plato = value(PLATO, "stuck")
+        attenuation, og_plato = None, series.og_plato or 0
+        # A gravity that it has since fallen from was not its end after all.
+        for end_plato in value(PLATO, "stuck"):
+            if og_plato >= OG_RANGE[0] and end_plato - (series.latest(PLATO, math.inf) or 0) <= STILL_THERE_PLATO:
+                attenuation = round(1 - end_plato / og_plato, 3)
         return Normal(
-            attenuation=round(1 - ends_plato[0] / series.og_plato, 3) if ends_plato and series.og_plato else None,
+            attenuation=attenuation,
             temp_c=(min(temps_c), max(temps_c)) if temps_c else None,
             ph=(phs[0], phs[0]) if phs else None,
         )

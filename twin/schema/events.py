@@ -243,7 +243,7 @@ class Note(EntryEvent):
     )
 
     @property
-    def is_telling(self) -> bool:
+    def affects_judgement(self) -> bool:
         """Whether the twin judges by it."""
         return bool(self.operation or self.stage or self.normal)
 

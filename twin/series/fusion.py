@@ -65,7 +65,7 @@ def merge(sensors: Mapping[str, Array], by_hand: Mapping[Kind, Array], disagreem
 
     of_gravity: tuple[Instrument, ...] = ()
     for channel, limit in MAX_OFFSET.items():
-        instruments = [Instrument(leader, "sensor", channel, grid[:, channel].copy())]
+        instruments = [Instrument(leader.strip(), "sensor", channel, grid[:, channel].copy())]
         instruments += [Instrument(kind, kind, channel, values[:, channel]) for kind, values in by_hand.items()]
         instruments = [one for one in instruments if np.isfinite(one.values).any()]
         compared = comparisons(instruments)

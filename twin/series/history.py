@@ -165,7 +165,7 @@ class History:
 
     def merged(self, end_slot: int) -> Merged:
         """Clean the instruments' tracks, and merge them into one grid that stops before `end_slot`."""
-        sensors = {sensor.strip(): self._grid(sensor, CHANNELS, end_slot) for sensor in self.sensors()}
+        sensors = {sensor: self._grid(sensor, CHANNELS, end_slot) for sensor in self.sensors()}
         by_hand = {
             kind: self._grid(name, CHANNELS, end_slot)
             for name, kind in BY_HAND.items()

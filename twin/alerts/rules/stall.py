@@ -43,15 +43,15 @@ def judge_stall(obs: BatchObservation) -> Iterator[Verdict]:
     gravity = obs.gravity
     if gravity is None:
         return
+    is_meant = obs.remarks.stage in ("crashing", "conditioning") or not gravity.saw_wort
     if not gravity.has_started and not obs.new_wort:
         if obs.stage == "soaking":
             yield Clear("late_start", phrase("soaking"))
-        elif obs.stage == "lag" and (waited_h := _waited_too_long_h(gravity, obs)):
+        elif not is_meant and (waited_h := _waited_too_long_h(gravity, obs)):
             yield Raise("late_start", Finding("warning", phrase("no_start", hours=waited_h, plato=gravity.plato)))
         return
     yield Clear("late_start", phrase("started", plato=gravity.plato))
 
-    is_meant = obs.remarks.stage in ("crashing", "conditioning") or not gravity.saw_wort
     if "finished" in obs.alerts.active or gravity.above_expected_final_plato < -MOVED_PLATO / 2 or is_meant:
         over = phrase("stopped_on_purpose" if is_meant else "in_range", plato=gravity.plato)
         yield from (Clear("stuck", over), Clear("sluggish", over))
