@@ -38,7 +38,9 @@ def task_statuses(batch: BatchTwin) -> list[TaskStatus]:
         return None if hours is None else batch.time_at(hours)
 
     statuses = []
-    for task, one in zip(tasks_of(batch.record), tasks_at(batch.record, batch.forecast, batch.now_h), strict=True):
+    for task, one in zip(
+        tasks_of(batch.record), tasks_at(batch.record, batch.forecast, batch.now_h, batch.alerts), strict=True
+    ):
         due = DueTimes(**{name: time_at(hours) for name, hours in one.due_hours}) if one.due_hours else None
         statuses.append(TaskStatus(one.number, task, one.state, due, time_at(one.done_hours), one.entry_id))
     return statuses

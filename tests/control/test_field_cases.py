@@ -113,7 +113,7 @@ def test_a_molasses_wash_keeps_its_solids():
     [
         ("Alcohol-free IPA", None, "alkoholfrei"),
         ("White IPA", None, "IPA"),
-        ("Bourbon barrel imperial stout", None, "milk stout"),
+        ("Bourbon barrel imperial stout", None, "barley wine"),
         ("Sour mash", "wash", "corn mash"),
         ("Hard Seltzer", "beer", "seltzer"),
         ("Grenache", "wine", "Merlot"),
@@ -303,3 +303,40 @@ def test_how_often_earlier_batches_were_sampled_sets_no_deadline():
     pitch = started(1800, brand="Pale", recipe={"temp_c": 20, "min_c": 17, "max_c": 23})
     outputs = cellar.process([tick(1800), pitch, *samples(14, s_curve(), 20, every_h=6, pitched_h=1800)])
     assert cellar.tank(TANK).batch.profile.band and advice(outputs) == []
+
+
+@pytest.mark.parametrize(("end_plato", "verdict"), [(4.5, "stuck"), (2.2, "finished")])
+def test_late_sugar_must_ferment_before_a_finish(end_plato, verdict):
+    curve = lines((10, 12), (110, 2.6), (192, 2.6), (193, 4.5), (260, end_plato))
+    sugar = Addition(tank_id=TANK, time=at(192), kind="sugar", extract_kg=20)
+    stream = in_order(samples(440, curve, 20), [sugar])
+    outputs = run(unadvised(style="Pale Ale", og_plato=12, volume_l=1000), stream)
+    assert {one.kind for one in alerts(outputs) if one.hours > 192} & {"stuck", "finished"} == {verdict}
+
+
+def test_a_crash_that_was_logged_and_never_came_hides_no_stall():
+    crash = Note(tank_id=TANK, time=at(50), note="Crashed.", operation="crash")
+    stream = in_order(samples(220, lines((10, 12), (60, 6)), 19), [crash])
+    outputs = run(unadvised(style="Pale Ale", og_plato=12), stream)
+    assert "stuck" in kinds(outputs) and only("forecast", outputs)[-1].stage == "fermenting"
+
+
+def test_a_sour_beer_may_be_hot_only_until_its_yeast_works():
+    stream = samples(100, lines((10, 11), (70, 3)), lines((10, 19), (70, 40)))
+    assert "temperature_high" in kinds(run(unadvised(style="Gose", og_plato=11), stream))
+
+
+def test_an_imperial_stout_that_stops_half_way_is_not_finished():
+    outputs = run(
+        unadvised(style="Russian Imperial Stout", og_plato=25), samples(340, lines((10, 25), (130, 11.7)), 18)
+    )
+    assert "stuck" in kinds(outputs) and "finished" not in kinds(outputs)
+
+
+def test_a_mead_that_has_held_for_weeks_is_finished():
+    curve = lines((20, 26), (144, 14), (240, 8), (408, 3.5), (576, 2), (744, 1.7))
+    assert "finished" in kinds(run(unadvised(style="Mead", og_plato=26), samples(1200, curve, 19, every_h=168)))
+
+
+def test_a_fruit_wine_is_a_wine():
+    assert style_of("Sour Cherry Wine").product == "wine"

@@ -136,10 +136,21 @@ def test_a_stage_is_foretold_by_the_finish_and_is_due_in_any_later_stage():
 
     def task_in(stage):
         staged = batch.forecast.model_copy(update={"stage": stage})
-        return with_tasks(staged, batch.record, batch.series(), batch.estimate).tasks[0]
+        return with_tasks(staged, batch.record, batch.series(), batch.estimate, batch.alerts).tasks[0]
 
     assert dict(task_in("fermenting").due_hours) == dict(batch.forecast.finish_hours)
     assert [task_in(stage).state for stage in ("fermenting", "resting", "crashing")] == ["upcoming", "due", "due"]
+
+
+def test_the_calendar_asks_for_no_crash_of_a_stalled_beer():
+    cellar = cellar_with({"action": "crash", "day": 9})
+    stalled = lines((10, 12), (60, 6.5))
+    outputs = cellar.process(
+        [*(sample(hours, plato=round(stalled(hours), 1)) for hours in range(1, 240, 24)), tick(240)]
+    )
+    assert alerts(outputs, "stuck") and not announced(outputs) and states(cellar) == ["upcoming"]
+    cellar.process([entry(Note, 241, note="It is meant to be sweet.", normal="stuck"), tick(242)])
+    assert states(cellar) == ["due"]
 
 
 def test_an_ingredients_name_stays_text():

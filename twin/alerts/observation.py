@@ -1,5 +1,6 @@
 """`BatchObservation`, all that the alert rules and the controller know of a batch as one of its slots closes."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,6 +32,8 @@ LATE_WORT_H = 48.0  # So was one that is first measured after this,
 LIGHTEST_LATE_WORT_PLATO = 9.0  # if it was lighter than this.
 NEAR_RANGE_PLATO = 0.75  # Up to this far above its range, a batch may be a usual one that has yet to creep down.
 OG_ABOVE_SENSOR_PLATO = 1.0  # A stated original gravity counts for at most this much more than that first gravity.
+ADDED_SHARE_LEFT = 0.3  # At most this share of the extract in added sugar or fruit is left at the end.
+CRASH_BEGINS_WITHIN_H = 48.0  # A crash that people logged is disregarded if the tank is still warm after this.
 CHILLED_BY_C = 4.0  # A tank is chilled once it is this much colder than while its first sugars went.
 CHILLED_BELOW_C = 16.0  # It must also be below this, where an ale yeast slows.
 ALWAYS_CHILLED_BELOW_C = 7.0  # Below this a tank is chilled, whatever it fermented at.
@@ -137,6 +140,16 @@ class BatchObservation:
         return stage_of(self)
 
     @property
+    def said_stage(self) -> Stage | None:
+        """The stage that people have set. A crash that never came must not hide a stall."""
+        remarks = self.remarks
+        if remarks.stage == "crashing" and self.hours - remarks.stage_h > CRASH_BEGINS_WITHIN_H:
+            then_c, now_c = self.series.before(TEMP, remarks.stage_h), self.series.latest(TEMP, 24)
+            if then_c is not None and now_c is not None and then_c - now_c < CHILLED_BY_C and not self.chilled:
+                return None
+        return remarks.stage
+
+    @property
     def gravity(self) -> Gravity | None:
         """The batch's gravity, or None unless this slot has one."""
         return self.latest_gravity if np.isfinite(self.series.grid[-1, PLATO]) else None
@@ -161,6 +174,7 @@ class BatchObservation:
             og_plato = min(og_plato, self.new_wort.plato)
         sugar = SugarAnalysis.latest(self.expected, self.lab, self.mass_balance, series)
         final_plato = highest_final_plato(sugar, self.expected.highest_final_plato(og_plato), self.expected, self.lab)
+        final_plato = min(final_plato, self._sweetened_final_plato(og_plato))
         sugar_g_l = sugar.g_l if sugar and sugar.describes(plato) else None
         return Gravity(plato, og_plato, plato - final_plato, has_started, sugar_g_l, self._saw_wort(og_plato))
 
@@ -235,6 +249,17 @@ class BatchObservation:
     def block_h(self) -> float:
         """How far a block of gravities reaches back. A sample is a single point."""
         return 0 if self.by_hand else BLOCK_H
+
+    def _sweetened_final_plato(self, og_plato: float) -> float:
+        """Return the gravity below which the last sugar that was added has fermented, or infinity with none.
+
+        Late sugar raises a style's range too, and may leave the batch inside it before any has fermented.
+        """
+        sweetened_h, rise_plato = self.mass_balance.sweetened_h, self.series.enriched(og_plato) - og_plato
+        if sweetened_h is None or rise_plato < MOVED_PLATO or "stuck" in self.remarks.normal_h:
+            return math.inf
+        before_plato = self.series.before(PLATO, sweetened_h)
+        return math.inf if before_plato is None else before_plato + MOVED_PLATO + ADDED_SHARE_LEFT * rise_plato
 
     def _saw_wort(self, og_plato: float) -> bool:
         series = self.series

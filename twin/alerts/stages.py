@@ -21,7 +21,7 @@ FERMENTED_BY_H = 96.0  # A batch with no gravity and no recipe may be crashed af
 
 def stage_of(obs: "BatchObservation") -> Stage:
     """Return a batch's stage. One that a person has set holds until the measurements show a later one."""
-    said, gravity = obs.remarks.stage, obs.latest_gravity
+    said, gravity = obs.said_stage, obs.latest_gravity
     has_finished = "finished" in obs.alerts.active
     if obs.chilled and may_be_cold(obs):
         return "crashing" if said != "conditioning" and _is_cooling(obs) else "conditioning"
@@ -66,7 +66,7 @@ def _is_at_soak(obs: "BatchObservation") -> bool:
 
 def may_be_cold(obs: "BatchObservation") -> bool:
     """Return whether cold is no fault: people say so, it has finished, or it has fermented as far as it should."""
-    said = obs.remarks.stage
+    said = obs.said_stage
     if said in ("crashing", "conditioning") or "finished" in obs.alerts.active or "finished" in obs.alerts.cleared_h:
         return True
     gravity, recipe = obs.latest_gravity, obs.expected.started.recipe

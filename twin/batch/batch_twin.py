@@ -272,7 +272,7 @@ class BatchTwin:
             judgement.apply(judge_sensors(record.validator, self.sensor_diagnosis, self.now_h), self.now_h)
         forecast = forecaster.to_publish(last, self._is_outlook_due(last.obs, publishes)) if last else None
         if forecast and last:
-            forecast = with_tasks(forecast, record, last.obs.series, self.estimate)
+            forecast = with_tasks(forecast, record, last.obs.series, self.estimate, judgement.alerts)
         forecasts = self._take_forecast(forecast, publishes)
         judgement.apply(judge_tasks(record, self.forecast, self.now_h, judgement.alerts), self.now_h)
         with_gravity = [obs for obs in judgement.observed if obs.gravity]

@@ -22,19 +22,22 @@ class Remarks:
 
     stage: Stage | None = None
     normal_h: dict[AlertKind, float] = field(default_factory=dict)  # when each kind was last called normal
+    stage_h: float = 0  # when the stage was set
 
     @classmethod
     def of(cls, record: "BatchRecord", hours: float) -> Self:
         stage: Stage | None = None
+        stage_h = 0.0
         normal_h: dict[AlertKind, float] = {}
         sweetened_h = record.course.balance_at(hours).sweetened_h or 0  # It starts again, whatever stage it was in.
         for note in record.judged_notes:
             at_h = _measured_before_h(record, record.hours_at(note.time))
-            if at_h <= hours and record.hours_at(note.time) >= sweetened_h:
-                stage = "crashing" if note.operation == "crash" else note.stage or stage
+            said = "crashing" if note.operation == "crash" else note.stage
+            if said and at_h <= hours and record.hours_at(note.time) >= sweetened_h:
+                stage, stage_h = said, record.hours_at(note.time)
             if at_h <= hours and note.normal:
                 normal_h[note.normal] = at_h
-        return cls(stage, normal_h)
+        return cls(stage, normal_h, stage_h)
 
     def normal(self, series: CleanedSeries) -> Normal:
         """Return the values that were called normal: those that the batch had when each note was made."""

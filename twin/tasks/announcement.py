@@ -11,7 +11,7 @@ from fermtwin.twin.wording.phrase import phrase
 
 def judge_tasks(record: BatchRecord, forecast: Forecast | None, now_h: float, alerts: AlertStates) -> list[Verdict]:
     """Return the verdict on `task_due`. A day's task is dated when it fell due, and not when the clock next ticked."""
-    due = [task for task in tasks_at(record, forecast, now_h) if task.state == "due"]
+    due = [task for task in tasks_at(record, forecast, now_h, alerts) if task.state == "due"]
     if not due:
         return [Clear("task_due", phrase("no_task_due"))] if "task_due" in alerts.active else []
     subjects = tuple(f"{task.number} {task.action}" for task in due)

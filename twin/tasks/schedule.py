@@ -3,9 +3,10 @@
 import math
 from typing import NamedTuple, get_args
 
+from fermtwin.twin.alerts.states import AlertStates
 from fermtwin.twin.estimate.estimate import Estimate
 from fermtwin.twin.record.batch_record import BatchRecord
-from fermtwin.twin.schema.outputs import DueHours, Forecast, Stage, TaskForecast, TaskState
+from fermtwin.twin.schema.outputs import AlertKind, DueHours, Forecast, Stage, TaskForecast, TaskState
 from fermtwin.twin.schema.recipe import Task
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import PLATO
@@ -13,6 +14,7 @@ from fermtwin.twin.tasks.completion import completing_entries, crashed_h, tasks_
 
 STAGES: tuple[Stage, ...] = get_args(Stage)  # in the order in which a batch goes through them
 _BEGIN_AT_THE_FINISH: tuple[Stage, ...] = ("resting", "conditioning")
+_STALLS: tuple[AlertKind, ...] = ("late_start", "sluggish", "stuck")
 
 
 class _Timing(NamedTuple):
@@ -22,13 +24,17 @@ class _Timing(NamedTuple):
     due_hours: DueHours | None = None
 
 
-def with_tasks(forecast: Forecast, record: BatchRecord, series: CleanedSeries, estimate: Estimate | None) -> Forecast:
+def with_tasks(
+    forecast: Forecast, record: BatchRecord, series: CleanedSeries, estimate: Estimate | None, alerts: AlertStates
+) -> Forecast:
     """Return a forecast with its batch's tasks, given the series and the estimate that it was made from."""
     if not (tasks := tasks_of(record)):
         return forecast
     entry_ids, scheduled = completing_entries(record), []
     for index, task in enumerate(tasks):
-        if task.day is not None:
+        if _is_held(task, alerts):
+            timing = _Timing()
+        elif task.day is not None:
             timing = _by_day(task.day, forecast.hours)
         elif task.stage is not None:
             timing = _by_stage(task.stage, forecast)
@@ -39,7 +45,7 @@ def with_tasks(forecast: Forecast, record: BatchRecord, series: CleanedSeries, e
     return forecast.model_copy(update={"tasks": scheduled})
 
 
-def tasks_at(record: BatchRecord, forecast: Forecast | None, now_h: float) -> list[TaskForecast]:
+def tasks_at(record: BatchRecord, forecast: Forecast | None, now_h: float, alerts: AlertStates) -> list[TaskForecast]:
     """Return a batch's tasks now. Days pass between forecasts, and a batch that nobody measures has no forecast."""
     if not (tasks := tasks_of(record)):
         return []
@@ -47,7 +53,9 @@ def tasks_at(record: BatchRecord, forecast: Forecast | None, now_h: float) -> li
     entry_ids, scheduled = completing_entries(record), []
     for index, task in enumerate(tasks):
         known = foreseen.get((index + 1, task.action))
-        if task.day is not None:
+        if _is_held(task, alerts):
+            timing = _Timing()
+        elif task.day is not None:
             timing = _by_day(task.day, now_h)
         else:
             timing = _Timing(known.state == "due", known.due_hours) if known else _Timing()
@@ -74,6 +82,12 @@ def _scheduled(
         done_hours=done_h,
         entry_id=entry_id,
     )
+
+
+def _is_held(task: Task, alerts: AlertStates) -> bool:
+    """Return whether it is a crash that would make a stall final. One that is timed by gravity is meant to."""
+    is_timed_by_gravity = task.day is None and task.stage is None
+    return task.action == "crash" and not is_timed_by_gravity and any(kind in alerts.active for kind in _STALLS)
 
 
 def _by_day(day: float, now_h: float) -> _Timing:

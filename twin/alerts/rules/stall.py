@@ -43,7 +43,7 @@ def judge_stall(obs: BatchObservation) -> Iterator[Verdict]:
     gravity = obs.gravity
     if gravity is None:
         return
-    is_meant = obs.remarks.stage in ("crashing", "conditioning") or not gravity.saw_wort
+    is_meant = obs.said_stage in ("crashing", "conditioning") or not gravity.saw_wort
     if not gravity.has_started and not obs.new_wort:
         if obs.stage == "soaking":
             yield Clear("late_start", phrase("soaking"))

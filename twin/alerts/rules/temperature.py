@@ -23,6 +23,7 @@ DELAY_H = 1.0  # A sensor's must do so for this long.
 LIMITS_APPLY_FROM_H = 2.0  # The limits do not apply for this long after the pitch.
 PULLED_IN_H = 6.0  # Until this hour, wort that was pitched too warm or too cold may still be on its way in.
 RISING_C = 0.1  # A tank is still rising if it has gained more than this in two hours.
+HOTTEST_SOURING_C = 46.0  # Lactic bacteria may sour a wort at up to this, before its yeast goes in.
 FREEZING_C = -3.0  # This is the lower limit of a batch that may be crashed.
 ABOVE_USUAL_C = 1.6  # With no setpoint, a fermenting tank is too warm this far above its brand's warmest.
 RUNAWAY_C = 1.5  # A tank is running away when it is, or will be, this far past its setpoint or its limit.
@@ -78,7 +79,8 @@ def _limits_c(obs: BatchObservation, recent: Recent) -> tuple[float, float]:
     if low_c <= recent.values.min() and recent.values.max() <= high_c:
         return low_c, high_c
     if obs.stage == "soaking":
-        return min(low_c, FREEZING_C), max(high_c, obs.expected.style.limits_c[1])
+        is_soured = obs.expected.style.soaks_above_c < HOTTEST_SOURING_C
+        return min(low_c, FREEZING_C), max(high_c, HOTTEST_SOURING_C) if is_soured else high_c
     return (min(low_c, FREEZING_C), high_c) if may_be_cold(obs) else (low_c, high_c)
 
 
@@ -118,7 +120,7 @@ def _judge_low(
         yield Raise("temperature_low", finding)
     elif "temperature_low" in obs.alerts.active:
         # Only a setpoint or a person can show that a tank below its usual limit is where it was meant to be.
-        is_inside = lowest_c >= (limit_c if tracking or obs.remarks.stage else obs.expected.limits_c[0])
+        is_inside = lowest_c >= (limit_c if tracking or obs.said_stage else obs.expected.limits_c[0])
         if is_inside and has_come_up(tracking, lowest_c):
             yield Clear("temperature_low", phrase("temperature_back", temp_c=recent.latest))
 
