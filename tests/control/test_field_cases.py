@@ -333,9 +333,18 @@ def test_an_imperial_stout_that_stops_half_way_is_not_finished():
     assert "stuck" in kinds(outputs) and "finished" not in kinds(outputs)
 
 
-def test_a_mead_that_has_held_for_weeks_is_finished():
-    curve = lines((20, 26), (144, 14), (240, 8), (408, 3.5), (576, 2), (744, 1.7))
-    assert "finished" in kinds(run(unadvised(style="Mead", og_plato=26), samples(1200, curve, 19, every_h=168)))
+def test_a_mead_that_stays_just_above_its_range_is_asked_about():
+    curve = lines((20, 26), (144, 14), (240, 8), (408, 3.5), (576, 2.62))
+    stream = samples(1200, curve, 19, every_h=168, step=0.01)
+    assert "stuck" in kinds(run(unadvised(style="Mead", og_plato=26), stream))
+
+
+def test_the_forecast_follows_a_beer_down_again_after_late_sugar():
+    curve = lines((10, 12), (110, 2.6), (192, 2.6), (193, 4.5), (260, 2.2))
+    sugar = Addition(tank_id=TANK, time=at(192), kind="sugar", extract_kg=20)
+    outputs = run(unadvised(style="Pale Ale", og_plato=12, volume_l=1000), in_order(samples(220, curve, 20), [sugar]))
+    forecast = only("forecast", outputs)[-1]
+    assert forecast.final_plato.median < curve(217) and forecast.finish_hours.median > 192
 
 
 def test_a_fruit_wine_is_a_wine():

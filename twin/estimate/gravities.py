@@ -1,6 +1,8 @@
 """A batch's gravities as the estimate weighs them: thinned, in thermal time, and each with its instrument's noise."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median
 from typing import Self
 
@@ -19,6 +21,7 @@ PITCH_DATED_WITHIN_DAYS, SAMPLE_DATED_WITHIN_DAYS = 0.2, 0.06
 SHORTEST_BLOCK_H = 6.0  # A sensor's gravities are taken as medians over at least this long.
 MOST_GRAVITIES = 20  # Blocks grow longer with their age, so that there are about this many.
 LATEST_TEMP_SLOTS = 4
+LEAST_SWEETENING_PLATO = 0.5
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class Gravities:
             soaked_h = float(hours[has_gravity & (hours <= series.yeast_h + SLOT_H)][-1])
             pace[hours <= series.yeast_h] = 0
             has_gravity &= hours >= soaked_h
+        for from_h, to_h in _waits_for_sugar(record, series, hours):
+            is_waiting = (hours > from_h) & (hours <= to_h)
+            pace[is_waiting] = 0
+            has_gravity &= ~is_waiting
         thermal_days = np.cumsum(pace * np.diff(hours, prepend=0)) / 24
         at_h, plato = hours[has_gravity], series.grid[has_gravity, PLATO]
         by_hand = not record.history.is_sensed("plato", slot_of(series.hours))
@@ -79,6 +86,23 @@ class Gravities:
     @property
     def pitch_timing_days(self) -> float:
         return PITCH_DATED_WITHIN_DAYS if self.has_only_dates else TIMED_WITHIN_DAYS
+
+
+def _waits_for_sugar(record: BatchRecord, series: CleanedSeries, hours: Array) -> Iterator[tuple[float, float]]:
+    """Yield the spans in which a batch was running out of sugar before more was added, which its curve leaves out.
+
+    Had the sugar been in its wort from the start, it would not have slowed there.
+    """
+    plato, pitched_plato = series.grid[:, PLATO], series.stated_og_plato or series.first_plato or 0
+    for (_, before), (added_h, after) in pairwise(record.course.balances):
+        rise_plato = after.enriched(pitched_plato) - before.enriched(pitched_plato)
+        earlier = np.flatnonzero(np.isfinite(plato) & (hours < added_h))
+        if rise_plato < LEAST_SWEETENING_PLATO or not len(earlier) or added_h > series.hours:
+            continue
+        falling = earlier[plato[earlier] > plato[earlier[-1]] + LEAST_SWEETENING_PLATO]
+        slowed = earlier[earlier > falling[-1]] if len(falling) else earlier[:0]
+        if len(slowed) > 1:
+            yield float(hours[slowed[0]]) - SLOT_H, added_h - SLOT_H
 
 
 def _temperatures(hours: Array, temp_c: Array, expected: Expectations) -> Array:

@@ -22,7 +22,6 @@ STEADY_SPREAD_PLATO = 0.27  # It also varies by no more than this, which is one 
 STILL_TO_FALL_PLATO = 0.4  # The estimate must find a further fall of this unlikely,
 FALLING_PROBABILITY = 0.15  # which means no more likely than this,
 FALLING_WITHIN_H = 504.0  # within this long.
-SURELY_STEADY_H = 336.0  # Gravity that has held for this long has ended, whatever the estimate expects.
 RISEN_PLATO = 1.5  # A smaller rise is the sensor's, unless it takes the batch out of its expected range.
 
 
@@ -79,8 +78,6 @@ def _has_held(trend: GravityTrend, obs: BatchObservation) -> bool:
 
 def _will_stay(gravity: Gravity, obs: BatchObservation) -> bool:
     """Return whether the estimate, which can tell a slow tail or a coarse instrument from an end, expects no more."""
-    if (long_trend := obs.trend(SURELY_STEADY_H)) and _has_held(long_trend, obs):
-        return True
     if obs.estimate is None:
         return False
     staying = obs.estimate.probability_above(gravity.plato - STILL_TO_FALL_PLATO, obs.hours + FALLING_WITHIN_H)

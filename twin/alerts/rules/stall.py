@@ -67,12 +67,7 @@ def _judge_with_sugar_left(gravity: Gravity, obs: BatchObservation) -> Iterator[
     held_for_h = min(STUCK_H * obs.temperature_time_factor * obs.noise_time_factor, LONGEST_STUCK_H)
     held = obs.trend(NEAR_STUCK_H if gravity.is_near_range else held_for_h)
     has_held = held and abs(held.fall_plato) <= STUCK_FALL_PLATO and held.spread_plato < 2 * MOVED_PLATO
-    if (
-        held
-        and has_held
-        and obs.estimate
-        and obs.estimate.probability_above(gravity.expected_final_plato, obs.hours + STAYS_FOR_H) >= LIKELY
-    ):
+    if held and has_held and _will_stay_short(gravity, obs):
         held_h, remedy = held.hours + obs.block_h, _remedy(gravity, obs)
         message = phrase("stuck", plato=gravity.plato, hours=held_h, extent=gravity.extent, remedy=remedy)
         yield Clear("sluggish", phrase("stopped"))
@@ -93,6 +88,15 @@ def _judge_with_sugar_left(gravity: Gravity, obs: BatchObservation) -> Iterator[
             remedy=_remedy(gravity, obs),
         )
         yield Raise("sluggish", Finding("warning", message, plato=gravity.plato))
+
+
+def _will_stay_short(gravity: Gravity, obs: BatchObservation) -> bool:
+    """Just above its range the estimate is never sure, so a batch that has already stayed there counts too."""
+    if (stayed := obs.trend(STAYS_FOR_H)) and abs(stayed.fall_plato) <= STUCK_FALL_PLATO:
+        return True
+    if obs.estimate is None:
+        return False
+    return obs.estimate.probability_above(gravity.expected_final_plato, obs.hours + STAYS_FOR_H) >= LIKELY
 
 
 def _waited_too_long_h(gravity: Gravity, obs: BatchObservation) -> float | None:
