@@ -349,3 +349,8 @@ def test_the_forecast_follows_a_beer_down_again_after_late_sugar():
 
 def test_a_fruit_wine_is_a_wine():
     assert style_of("Sour Cherry Wine").product == "wine"
+
+
+def test_an_alcohol_free_beer_that_has_barely_begun_is_not_finished():
+    stream = samples(220, lines((24, 5.5), (100, 5.1)), 18)
+    assert "finished" not in kinds(run(unadvised(style="Alcohol-free IPA", og_plato=5.5), stream))
