@@ -71,8 +71,8 @@ def test_every_answer_is_one_that_the_schema_gives(address, mode):
     schema.validate()
     answered = set()
     for operation in (result.ok() for result in schema.get_all_operations()):
-        if mode is GenerationMode.NEGATIVE and operation.path == "/api/openapi.json":
-            continue  # It takes nothing that could be wrong.
+        if mode is GenerationMode.NEGATIVE and operation.path in ("/api/openapi.json", "/api/score"):
+            continue  # These take nothing that could be wrong.
 
         @settings(max_examples=EXAMPLES.get(operation.method.upper(), 15), suppress_health_check=list(HealthCheck))
         @given(operation.as_strategy(generation_mode=mode, headers=TOKEN), st.randoms(use_true_random=True))
