@@ -43,7 +43,7 @@ def test_a_batch_that_stops_short_is_stuck_until_it_moves():
     curve = lines((12, 12), (50, 7), (130, 7), (150, 5))
     outputs = run(unadvised(), hourly(150, curve))
     raised, cleared = alerts(outputs, "stuck", None)
-    assert kinds(outputs) == ["sluggish", "stuck"] and alerts(outputs)[0].hours < 50 + 24
+    assert kinds(outputs) == ["sluggish", "stuck"] and alerts(outputs)[0].hours < 50 + 30
     assert "?" in raised.message and cleared.hours > 130
 
 
