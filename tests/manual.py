@@ -26,6 +26,8 @@ def save_files(page):
         Path(name).write_text(f"Hours,Plato,Temp\n{rows}")
     rows = "\n".join(f"B{n},Pale,{day},{ALE(day * (22 + n)):.1f}" for n in range(4) for day in range(8))
     Path("cellar.csv").write_text(f"Batch,Brand,Day,Plato\n{rows}")
+    fields = "<NAME>Pale</NAME><OG>1.048</OG><FG>1.010</FG><PRIMARY_TEMP>19</PRIMARY_TEMP>"
+    Path("pale.xml").write_text(f"<RECIPES><RECIPE>{fields}</RECIPE></RECIPES>")
     for block in blocks(page, "toml"):
         Path(block.splitlines()[0].removeprefix("# ")).write_text(block)
         for certificate in re.findall(r"[\w-]+\.(?:der|pem)", block):

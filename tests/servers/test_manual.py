@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fermtwin.twin import BatchStarted, Reading
+from fermtwin.twin import BatchStarted, Reading, Recipe
 from helpers import wait_for
 from logins import Operator
 from manual import PAGES, commands, save_files
 from spectra import drawn, scanned, write
 
-# These wait for a person, run for ever, take many minutes, or replace the cellar.
-LEFT_OUT = {"serve", "watch", "lookout", "user", "restore", "train", "tune", "--kafka"}
+# These wait for a person, run for ever, take many minutes, replace the cellar, or need a history.
+LEFT_OUT = {"serve", "watch", "lookout", "user", "restore", "train", "tune", "--kafka", "draft"}
 
 
 def save_spectra():
@@ -34,11 +34,17 @@ def test_every_pages_commands_work(site, fermtwin, monkeypatch, tmp_path):
         save_spectra()
         now, tank_id = datetime.now(UTC), f"FV1-{page.stem}"
         own = {day: f"{now - timedelta(days=ago):%F}" for day, ago in (("2026-04-30", 2), ("2026-05-01", 1))}
+        own["2026-05-08"] = own["2026-05-01"]
         own |= {"FV1": tank_id, "2041": f"2041-{page.stem}"}
-        if page.stem in ("alerts", "nir"):  # which speak of a tank that is running, and too warm
+        if page.stem in ("alerts", "nir", "notices", "page"):  # which speak of a tank that is running, and too warm
             hot = [Reading(tank_id=tank_id, time=now - timedelta(hours=ago), plato=9, temp_c=38) for ago in (6, 1)]
             site.write([BatchStarted(tank_id=tank_id, time=now - timedelta(days=1), batch_id="B", og_plato=12), *hot])
             wait_for(lambda: "Too warm" in operator.get(f"/tank?id={tank_id}"))  # noqa: B023
+        if page.stem == "tasks":  # which speaks of a batch that has some
+            tasks = [{"action": action, "day": 1} for action in ("dry_hop", "test_diacetyl")]
+            recipe = Recipe(temp_c=20, min_c=17, max_c=23, tasks=tasks)
+            site.write([BatchStarted(tank_id=tank_id, time=now - timedelta(days=3), batch_id="T", recipe=recipe)])
+            wait_for(lambda: "Log it" in operator.get(f"/tank?id={tank_id}"))  # noqa: B023
         if page.stem == "archive":  # which speaks of a batch by its name
             assert fermtwin("batch", "start", tank_id, "2401").returncode == 0
         for words in (words for words in commands(page) if not LEFT_OUT & set(words)):
