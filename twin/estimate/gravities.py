@@ -21,7 +21,8 @@ PITCH_DATED_WITHIN_DAYS, SAMPLE_DATED_WITHIN_DAYS = 0.2, 0.06
 SHORTEST_BLOCK_H = 6.0  # A sensor's gravities are taken as medians over at least this long.
 MOST_GRAVITIES = 20  # Blocks grow longer with their age, so that there are about this many.
 LATEST_TEMP_SLOTS = 4
-LEAST_SWEETENING_PLATO = 0.5
+LEAST_SWEETENING_PLATO = 0.5  # An addition that raises gravity by this much sets a batch going again.
+SLOWED_WITHIN_PLATO = 0.5  # Before it, the batch had slowed while its gravity was this near to the last one.
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,10 @@ def _waits_for_sugar(record: BatchRecord, series: CleanedSeries, hours: Array) -
         earlier = np.flatnonzero(np.isfinite(plato) & (hours < added_h))
         if rise_plato < LEAST_SWEETENING_PLATO or not len(earlier) or added_h > series.hours:
             continue
-        falling = earlier[plato[earlier] > plato[earlier[-1]] + LEAST_SWEETENING_PLATO]
-        slowed = earlier[earlier > falling[-1]] if len(falling) else earlier[:0]
+        falling = earlier[plato[earlier] > plato[earlier[-1]] + SLOWED_WITHIN_PLATO]
+        if not len(falling):
+            continue
+        slowed = earlier[earlier > falling[-1]]
         if len(slowed) > 1:
             yield float(hours[slowed[0]]) - SLOT_H, added_h - SLOT_H
 

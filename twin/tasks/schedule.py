@@ -32,7 +32,7 @@ def with_tasks(
         return forecast
     entry_ids, scheduled = completing_entries(record), []
     for index, task in enumerate(tasks):
-        if _is_held(task, alerts):
+        if _must_wait_for_stall(task, alerts):
             timing = _Timing()
         elif task.day is not None:
             timing = _by_day(task.day, forecast.hours)
@@ -53,7 +53,7 @@ def tasks_at(record: BatchRecord, forecast: Forecast | None, now_h: float, alert
     entry_ids, scheduled = completing_entries(record), []
     for index, task in enumerate(tasks):
         known = foreseen.get((index + 1, task.action))
-        if _is_held(task, alerts):
+        if _must_wait_for_stall(task, alerts):
             timing = _Timing()
         elif task.day is not None:
             timing = _by_day(task.day, now_h)
@@ -84,8 +84,11 @@ def _scheduled(
     )
 
 
-def _is_held(task: Task, alerts: AlertStates) -> bool:
-    """Return whether it is a crash that would make a stall final. One that is timed by gravity is meant to."""
+def _must_wait_for_stall(task: Task, alerts: AlertStates) -> bool:
+    """Return whether it is a crash that must wait, since the cold would make a stall final.
+
+    A crash that is timed by gravity never waits, because it is meant to stop the batch there.
+    """
     is_timed_by_gravity = task.day is None and task.stage is None
     return task.action == "crash" and not is_timed_by_gravity and any(kind in alerts.active for kind in _STALLS)
 
