@@ -77,7 +77,7 @@ def kinetics_of(obs: BatchObservation, reference_c: float) -> Kinetics:
     series, forecast, estimate = obs.series, obs.forecast, obs.estimate
     assert forecast.plato and forecast.finish_hours and estimate
     grid = series.grid
-    hours = series.hours - SLOT_H * np.arange(len(grid))[::-1]
+    hours = series.slot_hours()
     has_temp, has_gravity = np.isfinite(grid[:, TEMP]), np.isfinite(grid[:, PLATO])
     warmth_c = np.interp(hours, hours[has_temp], grid[has_temp, TEMP]) - reference_c
     elapsed_h = SLOT_H * np.cumsum(np.exp(PLANNED_PACE_PER_C * warmth_c))

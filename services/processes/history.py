@@ -16,7 +16,7 @@ from fermtwin.twin.errors import InputError
 from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.schema.events import Addition, EntryInput
 from fermtwin.twin.schema.outputs import TaskAction
-from fermtwin.twin.series.grid import SLOT_H, TEMP
+from fermtwin.twin.series.grid import TEMP
 from fermtwin.twin.tasks.completion import KNOCKOUT_H, SAME_OCCASION, action_of, crashed_h
 
 LATEST_BATCHES = 10
@@ -71,7 +71,7 @@ def draft_from(summaries: Sequence[ArchivedBatch], records: Sequence[BatchRecord
 
 def _temperatures(record: BatchRecord) -> _Temperatures | None:
     series = with_whole_curves(record).series()
-    hours = series.hours - SLOT_H * np.arange(len(series.grid))[::-1]
+    hours = series.slot_hours()
     temps_c, crash_h = series.grid[:, TEMP], crashed_h(series)
     is_warm = np.isfinite(temps_c) & (hours < (crash_h or np.inf))
     is_primary = is_warm & (hours <= PRIMARY_UNTIL_H)

@@ -23,7 +23,7 @@ from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import PLATO, SLOT_H, slot_of
 
 ESTIMATE_EVERY_H = 6.0
-PATHS_PRECISION_SHARE = 0.25  # The paths have already heard the LSTM, so their precision counts for this share.
+PATHS_PRECISION_SHARE = 0.25  # The paths already depend on the LSTM, so their precision counts for this share.
 
 _STEPS_H = SLOT_H * np.arange(1, STEPS + 1)
 _DAYS_H = 24.0 * np.arange(1, OUTLOOK_DAYS + 1)
@@ -118,8 +118,8 @@ def joined(result: InferenceResult, estimate: Estimate, hours: float) -> Inferen
             finish=np.log1p(left_h / FINISH_SCALE_H),
         )
     [paths_plato], lstm_plato = estimate.plato_at(hours + _STEPS_H[-1:]), result.plato[-1]
-    ours = PATHS_PRECISION_SHARE * np.ptp(lstm_plato) ** 2
-    shift_plato = (paths_plato[1] - lstm_plato[1]) * ours / (ours + np.ptp(paths_plato) ** 2 + 1e-9)
+    paths_weight = PATHS_PRECISION_SHARE * np.ptp(lstm_plato) ** 2
+    shift_plato = (paths_plato[1] - lstm_plato[1]) * paths_weight / (paths_weight + np.ptp(paths_plato) ** 2 + 1e-9)
     plato = widened(result.plato, estimate.widening.twelve_hours) + shift_plato * _STEPS_H[:, None] / _STEPS_H[-1]
     return result._replace(
         plato=plato,

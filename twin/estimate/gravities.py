@@ -45,7 +45,7 @@ class Gravities:
     def of(cls, record: BatchRecord, series: CleanedSeries) -> Self:
         """Gather them from a series that has a gravity."""
         assert series.og_plato is not None
-        hours = series.hours - SLOT_H * np.arange(len(series.grid))[::-1]
+        hours = series.slot_hours()
         temp_c = _temperatures(hours, series.grid[:, TEMP], Expectations(record.started))
         has_gravity = np.isfinite(series.grid[:, PLATO])
         pace, soaked_h = pace_at(temp_c), 0.0

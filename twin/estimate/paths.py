@@ -105,11 +105,13 @@ class Futures:
         head_start_days = self._pace * float((speeds - 1)[:skipped] @ np.diff(KNOT_DAYS)[:skipped])
         log_pace, progress_days = states.log_pace, [states.progress_days + head_start_days]
         steps = zip(np.diff(ahead_days).tolist(), (self._pace * speeds[skipped:]).tolist(), draws().steps, strict=False)
-        for days, pace, (hurry, swing) in steps:
+        for days, pace, (progress_draw, pace_draw) in steps:
             kept, pace_variance = wander.pace_after(days)
-            log_pace = kept * log_pace + math.sqrt(pace_variance) * swing
+            log_pace = kept * log_pace + math.sqrt(pace_variance) * pace_draw
             # The wander of its progress changes only its speed, since a ferment cannot go back.
-            progress_days.append(progress_days[-1] + pace * days * np.exp(log_pace + wander.progress_days * hurry))
+            progress_days.append(
+                progress_days[-1] + pace * days * np.exp(log_pace + wander.progress_days * progress_draw)
+            )
         left, slope = states.curves.left(np.array(progress_days))
         fall_plato = states.top_plato * states.curves.attenuation
         plato = states.top_plato - fall_plato * (1 - left) + states.offset_plato

@@ -45,6 +45,10 @@ class CleanedSeries:
         values = self.values(channel, within_h, ago_h)
         return median(values.tolist()) if len(values) else None
 
+    def slot_hours(self) -> Array:
+        """Return the batch hour of each row of the grid."""
+        return self.hours - SLOT_H * np.arange(len(self.grid))[::-1]
+
     def ages_h(self, channel: int) -> Array:
         """Return how long ago each measured slot closed, the latest first."""
         return np.flatnonzero(np.isfinite(self.grid[::-1, channel])).astype(float) * SLOT_H

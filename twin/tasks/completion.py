@@ -11,7 +11,7 @@ from fermtwin.twin.schema.events import Addition, AdditionKind, EntryInput, Note
 from fermtwin.twin.schema.outputs import TaskAction
 from fermtwin.twin.schema.recipe import CRASH_BELOW_C, Task
 from fermtwin.twin.series.cleaned import CleanedSeries
-from fermtwin.twin.series.grid import SLOT_H, TEMP
+from fermtwin.twin.series.grid import TEMP
 
 SAME_OCCASION = timedelta(hours=6)  # Different ingredients that go in this close together are one addition.
 CRASHED_C = 8.0  # A batch that has been cooled to this has been crashed.
@@ -74,7 +74,7 @@ def due_together(tasks: Sequence[Task], indexes: Sequence[int]) -> list[int]:
 
 def crashed_h(series: CleanedSeries) -> float | None:
     """Return the hour at which the temperature first showed a cold crash, if it has."""
-    hours = series.hours - SLOT_H * np.arange(len(series.grid))[::-1]
+    hours = series.slot_hours()
     temps_c = np.where(hours > KNOCKOUT_H, series.grid[:, TEMP], np.nan)
     is_crashed = (temps_c <= CRASHED_C) & (temps_c <= np.fmax.accumulate(temps_c) - CRASH_BELOW_C)
     return float(hours[is_crashed.argmax()]) if is_crashed.any() else None
