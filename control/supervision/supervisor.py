@@ -188,12 +188,14 @@ class Supervisor:
         self.advisor.replan()
         self.advisor.stall_risk = any(kind in twin.alerts.changes for kind in ("stuck", "sluggish"))
         recipe, steps, was_crashing = twin.started.recipe, self.recipe_progress, False
-        while recipe and steps.evidence_h.get(len(steps.began_h) - 1, -1) >= judged.from_h - SLOT_H:
-            step, step_before = steps.step(recipe), steps.step(recipe, back=1)
-            if any(_allows(obs, step_before, step) for obs in judged.with_gravity):
+        for index, evidence_h in sorted(steps.evidence_h.items(), reverse=True):
+            if recipe is None or evidence_h < judged.from_h - SLOT_H:
                 break
-            was_crashing = was_crashing or step.kind == "crash"
-            steps.go_back()
+            if any(_allows(obs, recipe.steps[index - 1], recipe.steps[index]) for obs in judged.with_gravity):
+                break
+            was_crashing = was_crashing or steps.step(recipe).kind == "crash"
+            while len(steps.began_h) > index:  # The steps that time has brought on since go with it.
+                steps.go_back()
         if not was_crashing:
             return []
         self.withdraw_crash()

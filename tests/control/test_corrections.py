@@ -316,3 +316,13 @@ def test_a_refractometers_sample_counts_once_the_first_gravity_has_come(first):
 def test_an_earlier_brew_of_the_same_name_does_not_overwrite_an_ended_one():
     cellar, _ = ipa(BatchEnded(tank_id=TANK, time=at(80)), started(-1_000), BatchEnded(tank_id=TANK, time=at(-800)))
     assert [record.started.time for record in cellar.tank(TANK).occupancy.records()] == [at(-1_000), at(0)]
+
+
+def test_a_step_that_time_brought_on_after_a_slip_is_taken_back_with_the_slip():
+    steps = [STEPS[0], {"kind": "ramp", "temp_c": 22, "hours": 2}, {"kind": "hold", "temp_c": 22}]
+    cellar, recipe = Cellar(), {"temp_c": 20, "min_c": 18, "max_c": 23, "steps": steps}
+    cellar.process([*unadvised(og_plato=12, recipe=recipe), sample(29, 2.1, "slip"), tick(30), tick(34)])
+    progress = cellar.tank(TANK).supervisor.recipe_progress
+    assert len(progress.began_h) == 3
+    cellar.process([amend(34, "slip", plato=9.1)])
+    assert len(progress.began_h) == 1
