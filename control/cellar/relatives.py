@@ -1,11 +1,24 @@
 """Passes a change to a batch's record on to the batches that share its past, by a split or a blend."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.record.entries import Changes, Entry, id_of, stated_fields
-from fermtwin.twin.schema.events import Action, Amendment, ReadingStruck, RecordInput, Relay, Transfer, Withdrawal
+from fermtwin.twin.record.portions import child_id
+from fermtwin.twin.schema.events import (
+    Action,
+    Addition,
+    Amendment,
+    Fill,
+    Note,
+    ReadingStruck,
+    RecordInput,
+    Relay,
+    Sample,
+    Withdrawal,
+)
 from fermtwin.twin.schema.outputs import output_id
 
 SHARED_PITCH_FIELDS = ("time", "og_plato", "volume_l")  # A child may have a name, a yeast and a recipe of its own.
@@ -25,7 +38,8 @@ def is_addressed(record: BatchRecord, event: Action, relay: Relay) -> bool:
 def shared_changes(record: BatchRecord, before: BatchRecord, cause: Action) -> Iterator[RecordInput]:
     """Yield the events that tell a batch's relatives what an action has changed in its record.
 
-    A transfer between two batches is an entry of both. Children also hear of all that is dated before theirs.
+    A transfer between two batches is an entry of both. Children also hear of all that is dated before theirs,
+    and a parent hears of corrections to that.
     """
     portions = before.portions()
     relay = Relay(record_id=record.id, tank_id=cause.tank_id)
@@ -42,11 +56,13 @@ def shared_changes(record: BatchRecord, before: BatchRecord, cause: Action) -> I
             continue
         if earlier and cause.relay is None and (entry_id in portions or entry_id in record.parents):
             yield from _to_other_party(record, entry_id, earlier, cause)
+        identity = output_id(id_of(cause), record.id, record.revision, entry_id)
         for portion_id, transfer in portions.items():
-            if portion_id != entry_id:
-                identity = output_id(id_of(cause), record.id, record.revision, entry_id)
+            if portion_id != entry_id and not _comes_from(cause, child_id(record, portion_id)):
                 about = _envelope(cause, transfer.to_tank_id, entry_id) | {"event_id": identity, "relay": relay}
-                yield from _to_child(record, entry_id, earlier, transfer, about)
+                yield from _shared_change(record, entry_id, earlier, transfer.time, about)
+        if earlier and _may_correct_parent(record, entry_id, cause):
+            yield from _to_parent(record, entry_id, earlier, cause, identity)
 
 
 def undoing(record: BatchRecord, entry_id: str, before: Entry | None, cause: Action) -> Amendment | Withdrawal:
@@ -83,8 +99,36 @@ def _to_other_party(record: BatchRecord, entry_id: str, earlier: Entry, cause: A
         yield Amendment.model_validate({**about, "changes": changes})
 
 
-def _to_child(
-    record: BatchRecord, entry_id: str, earlier: Entry | None, transfer: Transfer, about: dict[str, Any]
+def _comes_from(cause: Action, record_id: str) -> bool:
+    return cause.relay is not None and cause.relay.record_id == record_id
+
+
+def _may_correct_parent(record: BatchRecord, entry_id: str, cause: Action) -> bool:
+    """A child's pitch may be restated as the beer arrived, and a sheet speaks for each of its batches separately."""
+    is_shareable = isinstance(record.entries[entry_id].event, Sample | Addition | Fill | Note)
+    return is_shareable and entry_id not in record.parents and not cause.imported
+
+
+def _to_parent(
+    record: BatchRecord, entry_id: str, earlier: Entry, cause: Action, identity: str
+) -> Iterator[RecordInput]:
+    """Yield a correction for the batch that this one was split from, which ignores one of an entry that it lacks."""
+    splits = {record.entries[key].event.time: parent for key, parent in record.parents.items() if not parent.is_blended}
+    if not splits:
+        return
+    split_at = max(splits)
+    parent = splits[split_at]
+    if _comes_from(cause, parent.record_id):
+        return
+    relay = Relay(record_id=record.id, tank_id=cause.tank_id, to_record_id=parent.record_id)
+    about = _envelope(cause, parent.tank_id, entry_id) | {"event_id": identity, "relay": relay}
+    for event in _shared_change(record, entry_id, earlier, split_at, about):
+        if isinstance(event, Amendment | Withdrawal):
+            yield event
+
+
+def _shared_change(
+    record: BatchRecord, entry_id: str, earlier: Entry | None, split_at: datetime, about: dict[str, Any]
 ) -> Iterator[RecordInput]:
     entry = record.entries[entry_id]
     if entry_id == record.pitch_id and earlier:
@@ -93,12 +137,12 @@ def _to_child(
             yield Amendment.model_validate({**about, "changes": changes})
         return
     was_shared, is_shared = (
-        bool(one and not one.is_withdrawn and one.event.time < transfer.time) for one in (earlier, entry)
+        bool(one and not one.is_withdrawn and one.event.time < split_at) for one in (earlier, entry)
     )
     if is_shared and not was_shared:
         fields = {"tank_id": about["tank_id"], "relay": about["relay"], "event_id": entry_id, "batch_id": None}
         yield entry.event.model_copy(update=fields)
-    if is_shared and earlier:  # The child may have an earlier version, even a withdrawn one.
+    if is_shared and earlier:  # The other batch may have an earlier version, even a withdrawn one.
         changes = {name: value for name, value in stated_fields(entry.event).items() if name != "batch_id"}
         yield Amendment.model_validate({**about, "changes": changes})
     elif was_shared and not is_shared:

@@ -316,3 +316,17 @@ def test_a_child_loses_what_is_struck_or_redated_out_of_its_past_and_gains_what_
     assert not refusals(cellar.process([strike, redate("sugar", 129.7), redate("later", 110)]))
     child = record_in(cellar, "BT1")
     assert child.og_plato == 12 and "later" in child.entries and not child.history.sensors()
+
+
+def test_a_correction_to_the_shared_past_that_is_made_in_a_child_reaches_the_whole_family(cellar):
+    cellar.process([transfer("BT1", volume_l=400, to_batch_id="a")])
+    cellar.process([transfer("BT2", 129.2, event_id="second", volume_l=100, to_batch_id="b")])
+    slip = Amendment(tank_id="BT1", time=at(130), entry_id="at 96", changes={"plato": 7.6})
+    own = Sample(tank_id="BT1", time=at(110), plato=7.6, event_id="own")
+    restored = [withdraw("BT1", "own"), Amendment(tank_id="BT1", time=at(130), entry_id="own")]
+    assert not refusals(cellar.process([withdraw("BT1", "at 120"), slip, own, *restored]))
+    for tank_id in (TANK, "BT1", "BT2"):
+        entries = record_in(cellar, tank_id).entries
+        assert entries["at 120"].is_withdrawn
+        assert (entries["at 96"].event.plato, len(entries["at 96"].revisions)) == (7.6, 1)
+        assert ("own" in entries) == (tank_id == "BT1")

@@ -12,11 +12,16 @@ from fermtwin.twin.schema.outputs import output_id
 from fermtwin.twin.schema.ranges import OG_RANGE
 
 
+def child_id(parent: BatchRecord, entry_id: str) -> str:
+    """Return the id of the record that one of a batch's transfers splits off."""
+    return output_id("record", parent.id, entry_id)
+
+
 def split_off(parent: BatchRecord, entry_id: str) -> BatchRecord:
     """Return the record of the beer that one of a batch's transfers took, with its parent's past up to then."""
     transfer = parent.portions()[entry_id]
     child = deepcopy(parent)
-    child.id = output_id("record", parent.id, entry_id)
+    child.id = child_id(parent, entry_id)
     child.give_up_readings(parent.hours_at(transfer.time))
     child.give_up(
         key
