@@ -9,7 +9,7 @@ from fermtwin.control import Cellar
 from fermtwin.control.cooling.demands import CRASHED_WITHIN_C, LIMIT_MARGIN_C, MAX_BELOW_IN_TAIL_C, TAIL_SHARE
 from fermtwin.control.cooling.heat import COURSE_H, HEAT_C_PER_PLATO, Demand, run_thermostats
 from fermtwin.control.cooling.horizon import Horizon
-from fermtwin.control.cooling.planner import share_chiller
+from fermtwin.control.cooling.sharing import share_chiller
 from fermtwin.control.planning.problem import MAX_BELOW_RECIPE_C
 from fermtwin.simulators import Brew, Scenario, draw_batches
 from fermtwin.simulators.chiller import KWH_PER_L_C, Chiller, heat_kwh

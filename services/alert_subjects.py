@@ -10,15 +10,9 @@ if TYPE_CHECKING:
     from fermtwin.services.storage.partition_status import PartitionStatus
 
 
-def is_of_chiller(kind: str) -> bool:
-    return kind.startswith("chiller_")
-
-
 def subject_of(alert: Alert) -> str | None:
     """Return the name of an alert's tank or chiller, or None if it is about the whole cellar."""
-    if is_of_chiller(alert.kind):
-        return alert.message.partition(": ")[0]  # No field names the chiller, but each message begins with it.
-    return alert.tank_id
+    return alert.tank_id or alert.chiller_id
 
 
 def matter_of(alert: Alert) -> tuple[str | None, AlertKind]:

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
-from fermtwin.control.cooling.planner import ALLOCATION_STANDS, basis_of, is_due, plan_chiller
+from fermtwin.control.cooling.planner import basis_of, is_due, plan_chiller
+from fermtwin.control.cooling.sharing import ALLOCATION_STANDS
 from fermtwin.services.observability.outages import Outages
+from fermtwin.services.queries import clock_has_stopped
 from fermtwin.services.storage.errors import CacheError, StorageError
 from fermtwin.services.storage.partition_status import PartitionStatus
 from fermtwin.services.storage.saved_chillers import saved_chillers
@@ -16,7 +18,6 @@ from fermtwin.twin.schema.events import ChillerPlanned, ChillerSet
 LOOK_EVERY_SECONDS = 20.0
 STREAM_LOOK_EVERY_SECONDS = 0.5  # A stream with a clock of its own may pass hours in a second.
 LOST_AFTER_SECONDS = 300  # A plan that has not shown by then is made again, since a restore may have taken it.
-CURRENT_WITHIN = timedelta(minutes=2)  # A partition whose clock is further off has a backlog, or no worker.
 
 
 class _SentPlan(NamedTuple):
@@ -95,8 +96,7 @@ class CoolingPlanner:
         if queries.uses_wall_clock:
             saved_clocks = {number: status.now for number, status in statuses}
             clocks = [queries.watched_until(number, clock) for number, clock in saved_clocks.items()]
-            is_current = all(clock and abs(now - clock) <= CURRENT_WITHIN for clock in clocks)
-            return now if is_current else None
+            return None if any(clock_has_stopped(clock, now) for clock in clocks) else now
         # A fast stream is always ahead of what is saved, and a plan is of use for as long as its allocations stand.
         oldest = min((status.now for _, status in statuses if status.now), default=None)
         return oldest if oldest and now - oldest < ALLOCATION_STANDS else None

@@ -5,7 +5,7 @@ The twin takes seconds to import, so only the queries that need it do so, and a 
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from fermtwin.twin.record.batch_record import BatchRecord
 
 MOST_LISTED_TANKS = 30
+CLOCK_STOPPED_AFTER = timedelta(minutes=2)  # A partition whose clock is further off has a backlog, or no worker.
 
 Part = TypeVar("Part", bound=BaseModel)
 
@@ -389,3 +390,8 @@ def _is_action(value: bytes) -> bool:
     with suppress(InputError):  # The worker will reject it.
         return isinstance(parse_input(value), Action | Handover)
     return False
+
+
+def clock_has_stopped(watched_until: datetime | None, now: datetime) -> bool:
+    """Return whether a partition's clock is out of step with the wall's, so that its saved state may be out of date."""
+    return watched_until is None or abs(now - watched_until) > CLOCK_STOPPED_AFTER

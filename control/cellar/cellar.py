@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple, Self
 
 from fermtwin.control.cellar.arrival import ArrivalTimes
-from fermtwin.control.cellar.chillers import CHILLER_KINDS, Chillers
+from fermtwin.control.cellar.chillers import Chillers
 from fermtwin.control.cellar.deliveries import AlertDelivery
 from fermtwin.control.cellar.scheduler import EventBatch, run_with_batched_inference
 from fermtwin.control.cellar.state import CellarState, read_state, write_state
@@ -37,7 +37,7 @@ from fermtwin.twin.schema.events import (
     Tick,
     to_json,
 )
-from fermtwin.twin.schema.outputs import Forecast, Output, PlanPoint, Rejected
+from fermtwin.twin.schema.outputs import CHILLER_KINDS, Forecast, Output, PlanPoint, Rejected
 from fermtwin.twin.schema.results import EventResult
 
 MAX_TANKS = 10_000

@@ -14,8 +14,6 @@ from fermtwin.twin.schema.events import Acknowledgement, ChillerPlanned, Chiller
 from fermtwin.twin.schema.outputs import AlertKind, output_id
 from fermtwin.twin.wording.phrase import phrase
 
-CHILLER_KINDS: tuple[AlertKind, ...] = ("chiller_overload", "chiller_fault")
-
 
 @dataclass
 class Chillers:
@@ -80,15 +78,16 @@ class Chillers:
         if finding is None:
             if standing is None:
                 return []
-            message = phrase(
-                "chiller_copes" if kind == "chiller_overload" else "chiller_cools", chiller=plan.chiller_id
-            )
+            message = phrase("chiller_copes" if kind == "chiller_overload" else "chiller_cools")
             return [replace(notices.pop(kind).record, id=identity, time=plan.time, state="cleared", message=message)]
         if standing and (standing.record.severity != "info" or finding.severity == "info"):
             standing.record = replace(standing.record, message=finding.message)
             return []
-        notices[kind] = Notice(AlertRecord(identity, plan.time, kind, finding.severity, "raised", finding.message))
-        return [notices[kind].record]
+        record = AlertRecord(
+            identity, plan.time, kind, finding.severity, "raised", finding.message, chiller_id=plan.chiller_id
+        )
+        notices[kind] = Notice(record)
+        return [record]
 
 
 def _overload(plan: ChillerPlanned) -> Finding | None:
@@ -97,10 +96,9 @@ def _overload(plan: ChillerPlanned) -> Finding | None:
         return None
     if shortage.peak_kw <= plan.capacity_kw:
         values = {"peak_kw": shortage.peak_kw, "capacity_kw": plan.capacity_kw}
-        return Finding("info", phrase("nearly_short", chiller=plan.chiller_id, **values))
+        return Finding("info", phrase("nearly_short", **values))
     message = phrase(
         "shortage_planned" if shortage.is_planned_around else "shortage",
-        chiller=plan.chiller_id,
         since=_local(shortage.since, plan.time_zone),
         until=_local(shortage.until, plan.time_zone),
         peak_kw=shortage.peak_kw,
@@ -113,7 +111,7 @@ def _overload(plan: ChillerPlanned) -> Finding | None:
 def _fault(plan: ChillerPlanned) -> Finding | None:
     if not plan.failed_tanks:
         return None
-    return Finding("critical", phrase("chiller_failed", chiller=plan.chiller_id, tanks=", ".join(plan.failed_tanks)))
+    return Finding("critical", phrase("chiller_failed", tanks=", ".join(plan.failed_tanks)))
 
 
 def _local(time: datetime, time_zone: str) -> str:

@@ -30,10 +30,7 @@ class Trend:
         if not len(rows):
             return None
         hours, plato = series.slot_hours()[rows], series.grid[rows, PLATO]
-        shown = np.unique(np.linspace(0, len(rows) - 1, _MEASURED_POINTS).astype(int))
-        measured = [
-            (round(at_h, 1), round(value, 2)) for at_h, value in np.column_stack([hours, plato])[shown].tolist()
-        ]
+        measured = list(zip(*series.thinned(PLATO, _MEASURED_POINTS), strict=True))
         expected = []
         if batch.estimate:
             at_h = hours[-1] + _AHEAD_H

@@ -7,7 +7,6 @@ from pydantic import Field, JsonValue, ValidationError
 from pydantic_core import to_json as json_bytes
 
 from fermtwin.control.cellar.clock import TOLERANCE
-from fermtwin.services.alert_subjects import is_of_chiller
 from fermtwin.services.api.errors import ApiError, Problem, problems_in
 from fermtwin.services.commands.cooling import find_chiller
 from fermtwin.services.processes.attachment import changes_for_brand, with_process
@@ -31,7 +30,7 @@ from fermtwin.twin.schema.events import (
     Transfer,
     to_json,
 )
-from fermtwin.twin.schema.outputs import output_id
+from fermtwin.twin.schema.outputs import CHILLER_KINDS, output_id
 from fermtwin.twin.schema.recipe import Recipe
 
 MAX_EVENTS = 1_000
@@ -111,7 +110,7 @@ class _EventReader:
     def _with_names_looked_up(self, item: dict[str, JsonValue]) -> dict[str, Any]:
         """Return an event's fields with its tanks as the cellar spells them, and the recipe that it names."""
         fields: dict[str, Any] = dict(item)
-        if item.get("type") == "acknowledgement" and is_of_chiller(str(item.get("kind"))):
+        if item.get("type") == "acknowledgement" and item.get("kind") in CHILLER_KINDS:
             chiller = find_chiller(self._queries, str(item.get("tank_id")))
             return fields | {"tank_id": chiller.setting.chiller_id} if chiller else fields
         for name in ("tank_id", "to_tank_id"):

@@ -5,10 +5,7 @@ from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from fermtwin.twin.record.batch_record import BatchRecord
-from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import PLATO, slot_of
 from fermtwin.twin.series.track import Track
 
@@ -24,15 +21,7 @@ class GravityCurve(NamedTuple):
 
     @classmethod
     def of(cls, record: BatchRecord) -> "GravityCurve":
-        return cls(*thinned_curve(with_whole_curves(record).series(), PLATO))
-
-
-def thinned_curve(series: CleanedSeries, channel: int) -> tuple[list[float], list[float]]:
-    """Return the hours and the values of one measured quantity, in at most MOST_CURVE_POINTS points."""
-    rows = np.flatnonzero(np.isfinite(series.grid[:, channel]))
-    if len(rows) > MOST_CURVE_POINTS:
-        rows = rows[np.linspace(0, len(rows) - 1, MOST_CURVE_POINTS).astype(int)]
-    return series.slot_hours()[rows].round(1).tolist(), series.grid[rows, channel].round(2).tolist()
+        return cls(*with_whole_curves(record).series().thinned(PLATO, MOST_CURVE_POINTS))
 
 
 def with_whole_curves(record: BatchRecord) -> BatchRecord:

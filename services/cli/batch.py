@@ -36,7 +36,6 @@ from fermtwin.twin.schema.outputs import AlertKind, Stage, TeachableKind
 if TYPE_CHECKING:
     from fermtwin.services.queries import CellarQueries
 
-MAX_CLOCK_LAG = timedelta(minutes=1)  # A running worker's clock is closer to the wall clock than this.
 
 app = typer.Typer(help="Start and end batches, make and correct entries, answer alerts, and set modes.")
 
@@ -258,13 +257,15 @@ def snooze(
 @app.command()
 def show(tank: Annotated[str, typer.Argument(metavar="[TANK]", show_default=False)] = "") -> None:
     """Print every running batch and when its tank comes free, or one tank's forecast, mode, alerts and advice."""
+    from fermtwin.services.queries import clock_has_stopped
+
     queries = cellar_queries()
     now = queries.now()
     clocks = [_show_tank(queries, tank, now)] if tank else _show_cellar(queries, now)
     _show_cellar_alerts(queries)
     if queries.storage.is_stopped():
         console.print_error(f"no service is running on {queries.settings.data}, so this may be out of date")
-    elif any(clock is None or abs(clock - now) > MAX_CLOCK_LAG for clock in clocks):
+    elif any(clock_has_stopped(clock, now) for clock in clocks):
         console.print_error("the worker's clock is not running, so this may be out of date")
 
 

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fermtwin.services.alert_subjects import is_of_chiller, matter_of, subject_of
+from fermtwin.services.alert_subjects import matter_of, subject_of
 from fermtwin.services.presentation.descriptions import natural_sort_key
 from fermtwin.twin.alerts.names import headline
 from fermtwin.twin.schema.outputs import Alert
@@ -24,10 +24,11 @@ def compose_notification(alerts: Sequence[Alert]) -> Notification:
     alerts = _distinct(alerts)
     first = alerts[0]
     if len(alerts) == 1:
-        title = f"{first.tank_id}: {headline(first)}" if first.tank_id else headline(first)
-        message = first.message.removeprefix(f"{first.tank_id}: ")
+        subject = subject_of(first)
+        title = f"{subject}: {headline(first)}" if subject else headline(first)
+        message = first.message.removeprefix(f"{subject}: ")
         return Notification(title, f"{message} {first.advice}".strip(), first.severity)
-    subjects = "chillers" if is_of_chiller(first.kind) else "tanks"
+    subjects = "chillers" if first.chiller_id else "tanks"
     advice = list(dict.fromkeys(alert.advice for alert in alerts if alert.advice))
     body = "\n".join([*(alert.message for alert in alerts), *advice])
     if len(body) > BODY_CHARACTERS:
@@ -64,4 +65,4 @@ def shortened(lines: Sequence[str], characters: int = BODY_CHARACTERS) -> str:
 def _distinct(alerts: Iterable[Alert]) -> list[Alert]:
     """Return one alert of each tank and kind, in the order of the tanks. Every partition raises a cellar-wide one."""
     distinct = {matter_of(alert): alert for alert in alerts}
-    return sorted(distinct.values(), key=lambda alert: natural_sort_key(alert.tank_id or ""))
+    return sorted(distinct.values(), key=lambda alert: natural_sort_key(subject_of(alert) or ""))

@@ -8,7 +8,6 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 
 from fermtwin.control.cellar.deliveries import AlertDelivery
 from fermtwin.control.cellar.status import BatchStatus
-from fermtwin.services.alert_subjects import subject_of
 from fermtwin.services.storage.partition_status import PartitionStatus
 from fermtwin.twin.profiles.scores import CellarScore
 from fermtwin.twin.schema.outputs import Output
@@ -103,7 +102,7 @@ def _add_partition_samples(samples: dict[str, list[str]], number: int, status: P
     if status.now:
         samples["clock_timestamp_seconds"].append(f'{{partition="{number}"}} {status.now.timestamp()}')
     for notice in status.notices:
-        chiller_id = subject_of(notice.alert)
+        chiller_id = notice.alert.chiller_id
         label = f'partition="{number}"' if chiller_id is None else f"chiller_id={_quoted(chiller_id)}"
         samples["alert_active"] += _alert_samples(label, [notice])
     for chiller in status.chillers:

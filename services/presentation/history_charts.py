@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-from fermtwin.services.archive.curves import thinned_curve, with_whole_curves
+from fermtwin.services.archive.curves import MOST_CURVE_POINTS, with_whole_curves
 from fermtwin.services.archive.figures import FIRST_WITHIN_H
 from fermtwin.services.archive.summary import ArchivedBatch
 from fermtwin.services.presentation import chart
@@ -31,7 +31,7 @@ def overlay_figure(records: Sequence[BatchRecord], display: DisplayUnits) -> Jso
     for record, name, line in zip(records, _legend_names(records), _LINES, strict=False):
         series = with_whole_curves(record).series()
         for channel, panel in panels.items():
-            hours, values = thinned_curve(series, channel)
+            hours, values = series.thinned(channel, MOST_CURVE_POINTS)
             if channel == PLATO and record.started.og_plato and hours and hours[0] > FIRST_WITHIN_H:
                 hours, values = [0, *hours], [record.started.og_plato, *values]
             mode = "lines" if len(hours) > MOST_MARKED_POINTS else "lines+markers"

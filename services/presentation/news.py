@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fermtwin.control.cellar.status import TankStatus
-from fermtwin.services.alert_subjects import subject_of
 from fermtwin.services.presentation.agenda import JOB_ALERTS
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.services.presentation.processes import describe_task
@@ -61,5 +60,4 @@ def _alert_news(alert: Alert) -> News | None:
         text = f"{name}: over"
     else:
         return None
-    subject = subject_of(alert)
-    return News(alert.time, alert.tank_id, f"{subject}: {text}" if subject and not alert.tank_id else text)
+    return News(alert.time, alert.tank_id, f"{alert.chiller_id}: {text}" if alert.chiller_id else text)

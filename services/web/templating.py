@@ -7,7 +7,6 @@ from typing import get_args
 
 from jinja2 import Environment, FileSystemLoader
 
-from fermtwin.services.alert_subjects import is_of_chiller
 from fermtwin.services.presentation import outlook
 from fermtwin.services.presentation.attention import most_severe_first
 from fermtwin.services.presentation.cooling import describe_chance, describe_chiller, describe_load, prices_text
@@ -42,7 +41,6 @@ TEMPLATES.globals |= {
     "headline": headline,
     "most_severe_first": most_severe_first,
     "MODES": MODES,
-    "is_of_chiller": is_of_chiller,
     "describe_booking": describe_booking,
     "describe_chance": describe_chance,
     "describe_chiller": describe_chiller,

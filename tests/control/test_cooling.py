@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fermtwin.control import Cellar
-from fermtwin.control.cooling import planner
+from fermtwin.control.cooling import sharing
 from fermtwin.control.cooling.response import Recent, learnt_wall_per_h
 from fermtwin.simulators import Brew, Scenario, draw_batches
 from fermtwin.simulators.live import LiveCellar
@@ -110,7 +110,7 @@ def test_tanks_that_only_advise_get_advice_and_a_warning_but_no_command():
 def test_each_tank_goes_back_to_its_recipe_when_the_solver_fails(monkeypatch):
     rig = Rig(chiller(7)).run(24)
     assert all(row[-1] > 20.5 for row in rig.setpoints_c.values())
-    monkeypatch.setattr(planner, "share", lambda *_: None)
+    monkeypatch.setattr(sharing, "share", lambda *_: None)
     rig.run(32)
     assert all(abs(row[-1] - 20) < 0.2 for row in rig.setpoints_c.values()) and not alerts(rig.outputs, "control_fault")
     assert alerts(rig.outputs, "chiller_overload")[-1].severity == "warning"

@@ -24,12 +24,13 @@ class AlertRecord:
     hours: float | None = None
     acknowledged_by: str | None = None
     snoozed_until: datetime | None = None
+    chiller_id: str | None = None
     type: Literal["alert"] = "alert"
 
     def worded(self, units: Units) -> Alert:
         message = self.message.worded(units)
-        if self.tank_id is not None:
-            message = f"{self.tank_id}: {message}"
+        if subject := self.tank_id or self.chiller_id:
+            message = f"{subject}: {message}"
         if self.acknowledged_by:
             message += f" Seen by {self.acknowledged_by}."
         return Alert(
@@ -44,4 +45,5 @@ class AlertRecord:
             message=message,
             advice=self.message.advice(units),
             snoozed_until=self.snoozed_until,
+            chiller_id=self.chiller_id,
         )

@@ -39,6 +39,7 @@ AlertKind = Literal[
     "chiller_overload",
     "chiller_fault",
 ]
+CHILLER_KINDS: tuple[AlertKind, ...] = ("chiller_overload", "chiller_fault")
 TeachableKind = Literal[
     "late_start", "sluggish", "stuck", "off_reference", "temperature_high", "temperature_low", "ph_abnormal"
 ]  # A person may say that the cause of one of these is normal for a beer.
@@ -205,6 +206,7 @@ class Alert(OutputBase):
     message: str
     advice: str
     snoozed_until: datetime | None = None  # of an acknowledgement that lasts only until then
+    chiller_id: str | None = None  # of an alert that is about a chiller, and so has no `tank_id`
 
 
 class Rejected(OutputBase):

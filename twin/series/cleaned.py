@@ -49,6 +49,13 @@ class CleanedSeries:
         """Return the batch hour of each row of the grid."""
         return self.hours - SLOT_H * np.arange(len(self.grid))[::-1]
 
+    def thinned(self, channel: int, most_points: int) -> tuple[list[float], list[float]]:
+        """Return the hours and the values of a channel's measured slots, in few enough points to draw."""
+        rows = np.flatnonzero(np.isfinite(self.grid[:, channel]))
+        if len(rows) > most_points:
+            rows = rows[np.linspace(0, len(rows) - 1, most_points).astype(int)]
+        return self.slot_hours()[rows].round(1).tolist(), self.grid[rows, channel].round(2).tolist()
+
     def ages_h(self, channel: int) -> Array:
         """Return how long ago each measured slot closed, the latest first."""
         return np.flatnonzero(np.isfinite(self.grid[::-1, channel])).astype(float) * SLOT_H

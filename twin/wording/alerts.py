@@ -204,7 +204,7 @@ _SERVICE = {
     "stored_text": Wording("{message}", "{advice}"),
 }
 _SHORTAGE = (
-    "{chiller}: Its tanks would need up to {peak_kw:.1f} kW from {since} to {until}, and it has {capacity_kw:.1f} kW. "
+    "Its tanks would need up to {peak_kw:.1f} kW from {since} to {until}, and it has {capacity_kw:.1f} kW. "
     "The largest loads are {tanks}."
 )
 _PLANNING = {
@@ -213,15 +213,15 @@ _PLANNING = {
     ),
     "shortage_planned": Wording(_SHORTAGE, "Nothing need be done: the tanks' setpoints are planned around it."),
     "nearly_short": Wording(
-        "{chiller}: The shortage has eased, but its tanks may still need {peak_kw:.1f} of its {capacity_kw:.1f} kW.",
+        "The shortage has eased, but its tanks may still need {peak_kw:.1f} of its {capacity_kw:.1f} kW.",
         "Nothing need be done, unless more tanks are crashed or pitched.",
     ),
-    "chiller_copes": Wording("{chiller}: Its load is now expected to stay within its capacity."),
+    "chiller_copes": Wording("Its load is now expected to stay within its capacity."),
     "chiller_failed": Wording(
-        "{chiller}: It seems to have failed. {tanks} are warming above their setpoints, and little cooling arrives.",
+        "It seems to have failed. {tanks} are warming above their setpoints, and little cooling arrives.",
         "Check the chiller, its pump, and the glycol's level and temperature.",
     ),
-    "chiller_cools": Wording("{chiller}: Its tanks are being cooled again."),
+    "chiller_cools": Wording("Its tanks are being cooled again."),
     "deadline_at_risk": Wording(
         "The tank must be empty in {days:.1f} days, and the chance of that is {percent:.0f} % at best.",
         "Move the booking, or plan to move this batch to another tank. Do not crash it with sugar left.",

@@ -10,14 +10,10 @@ from fermtwin.services.alert_subjects import cellar_wide_notices
 from fermtwin.services.plant.authority import Authority
 from fermtwin.services.presentation.attention import needs_a_look
 from fermtwin.services.presentation.descriptions import natural_sort_key
+from fermtwin.services.queries import clock_has_stopped
 from fermtwin.services.web.queries import ServiceQueries
 
 EMPTY_SHOWN_FOR = timedelta(days=60)  # A tank that is in no register is listed for this long after it was emptied.
-CLOCK_STOPPED_AFTER = timedelta(minutes=2)  # A partition whose clock is further behind has no worker.
-
-
-def clock_has_stopped(partition_time: datetime | None, now: datetime) -> bool:
-    return partition_time is None or now - partition_time > CLOCK_STOPPED_AFTER
 
 
 @dataclass(frozen=True)

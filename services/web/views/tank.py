@@ -14,9 +14,9 @@ from fermtwin.services.presentation.descriptions import describe_tank, natural_s
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.services.presentation.parse import parse_celsius
 from fermtwin.services.presentation.tank_chart import tank_figure
+from fermtwin.services.queries import clock_has_stopped
 from fermtwin.services.web.floats import floats_in
 from fermtwin.services.web.queries import ServiceQueries
-from fermtwin.services.web.views.cellar_now import clock_has_stopped
 from fermtwin.services.web.views.earlier_batches import earlier_curves
 from fermtwin.services.web.views.when import answer_when
 from fermtwin.twin.errors import InputError

@@ -139,7 +139,7 @@ def test_one_chillers_failure_is_an_outage_and_two_others_each_get_their_alert(s
     assert set(post(site, *events)) == {"applied"}
 
     def standing():
-        return {one["message"][0]: one for one in get(site, "alerts?kind=chiller_overload")["items"]}
+        return {one["chiller_id"][0]: one for one in get(site, "alerts?kind=chiller_overload")["items"]}
 
     wait_for(lambda: {"B", "C"} <= standing().keys(), WAIT_S)
     page = site.get("/").text
