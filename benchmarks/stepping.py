@@ -3,7 +3,7 @@
 import timeit
 
 import numpy as np
-import torch
+from threadpoolctl import threadpool_limits
 
 from fermtwin.twin.forecast.features import Context, make_inputs
 from fermtwin.twin.forecast.model import STATE_SHAPE, InferenceRequest, shipped_model
@@ -12,7 +12,7 @@ TANKS, WINDOW = 1_000, 24
 
 
 def main():
-    torch.set_num_threads(1)
+    threadpool_limits(1)
     model, rng = shipped_model(), np.random.default_rng(0)
     tanks = [make_inputs(rng.normal((8, 20, 4.5, 20), 0.1, (WINDOW, 4)), Context()) for _ in range(TANKS)]
     windows = [InferenceRequest(np.zeros(STATE_SHAPE), tank.features, 0, tank.anchors[-1]) for tank in tanks]
@@ -24,7 +24,7 @@ def main():
 
     together_s = min(timeit.repeat(lambda: model.run(steps), number=1, repeat=5))
     in_turn_s = min(timeit.repeat(lambda: [model.run([window]) for window in windows], number=1, repeat=3))
-    print(f"{sum(weight.numel() for weight in model.weights.values()):,} weights")
+    print(f"{sum(weight.size for weight in model.weights.values()):,} weights")
     print(f"Together: {together_s:.3f} s. In turn: {in_turn_s:.2f} s, or {in_turn_s / together_s:.1f} times as long")
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from uuid import uuid4
 
 import pytest
-import torch
 from hypothesis import Phase, settings
 from playwright.sync_api import expect, sync_playwright
+from threadpoolctl import threadpool_limits
 
 from fermtwin.services.cli import main
 from helpers import ALE
@@ -19,7 +19,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.generate]
 )
 settings.load_profile("seeded")
-torch.set_num_threads(1)
+threadpool_limits(1)
 expect.set_options(timeout=30_000)  # The default of five seconds is too short for a busy machine.
 
 
@@ -43,7 +43,7 @@ def browser():
 
 @pytest.fixture
 def fermtwin(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, in this process, which saves importing torch again."""
+    """Runs a command in an empty folder, in this process, which saves importing everything again."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "160")
 

@@ -1,4 +1,4 @@
-"""The `fermtwin` command. Commands import torch and Faust only when they run, so that help is quick."""
+"""The `fermtwin` command. Commands import the large libraries only when they run, so that help is quick."""
 
 import logging
 import sys

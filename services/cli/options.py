@@ -125,14 +125,14 @@ def read_logs(files: list[Path], options: "LogOptions") -> Logs:
 
 def load_models(forecaster: Path | None = None, wine: Path | None = None) -> "Models":
     """Load the models that the command line names, or else those in the settings, or else the shipped ones."""
-    import torch
+    from threadpoolctl import threadpool_limits
 
     from fermtwin.services.settings import load_settings
     from fermtwin.twin.batch.models import Models
     from fermtwin.twin.forecast.model import load_model, shipped_model
     from fermtwin.twin.wine.model import load_wine_model, shipped_wine_model
 
-    torch.set_num_threads(1)  # An inference step is too small to share between threads.
+    threadpool_limits(1)  # An inference step is too small to share between threads.
     settings = load_settings()
     forecaster = forecaster or settings.model
     wine = wine or settings.wine_model

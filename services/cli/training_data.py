@@ -33,7 +33,7 @@ def train_on_simulation(batches: int, seed: int, progress: ProgressCallback) -> 
         lambda share: progress((1 - SIMULATING_SHARE) * share),
     )
     calibrate(network, examples[:held_out])
-    return Model(network.state_dict(), {"simulated_batches": batches, "seed": seed})
+    return Model(network.weights(), {"simulated_batches": batches, "seed": seed})
 
 
 def train_on_logs(base: Model, logs: Sequence[BatchLog], seed: int, progress: ProgressCallback) -> FineTuned:

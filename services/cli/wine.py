@@ -32,15 +32,12 @@ def tune(
     """Fit the wine models to your logs, or to simulated wines. Searches the cells of V-LSTM, then its layers."""
     out.parent.mkdir(parents=True, exist_ok=True)
     logs = read_logs(files or [], options)
-    import torch
-
     from fermtwin.simulators.records import training_wines
     from fermtwin.twin.wine.channels import Wine
     from fermtwin.twin.wine.fitting import fit_wine
     from fermtwin.twin.wine.model import WineModel, shipped_wine_model
     from fermtwin.twin.wine.tuning import CELLS, LAYER_CHOICES
 
-    torch.set_num_threads(1)  # Otherwise the weights would depend on the number of cores.
     own = sorted(logs.batches, key=lambda log: log.started.time)
     wines = [Wine.of_series(log.arrays(), log.started.og_plato) for log in own]
     with console.progress_bar("Tuning", 1) as advance:
@@ -82,7 +79,7 @@ def _verdicts(fitted: "Fitted", shipped: "WineModel") -> Iterator[str]:
         network = fitted.tuned[0]
         new, old, unchanged = vlstm_errors([network, shipped.network], fitted.tested_on)
         yield (
-            f"V-LSTM, {network.lstm.hidden_size} cells × {network.lstm.num_layers}: scaled RMSE {new:.4f}, "
+            f"V-LSTM, {network.cells} cells × {network.layer_count}: scaled RMSE {new:.4f}, "
             f'{_compared(new < CLEARLY_BETTER_RATIO * old)} ({old:.4f}). "No change" has {unchanged:.4f}.'
         )
 

@@ -9,7 +9,7 @@ from fermtwin.services.storage.position import Position
 from fermtwin.twin.formats.serialization import STATE_VERSION
 
 if TYPE_CHECKING:
-    from fermtwin.control import Cellar  # It loads torch, which a backup does not need.
+    from fermtwin.control import Cellar  # It loads the models and the solver, which a backup does not need.
 
 # The larger of these is the number of inputs between two snapshots.
 SNAPSHOT_INPUTS = 3_000

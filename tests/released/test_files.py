@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import asdict
 
 import pytest
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 
 from fermtwin.control import Cellar
 from fermtwin.services.report.scores import Scores
@@ -120,7 +120,7 @@ def test_an_entry_or_a_version_that_is_not_known_is_refused(snapshot, entry, rea
 def test_a_model_keeps_every_weight(stored, tmp_path, name, load):
     load(stored / f"{name}.safetensors").save(tmp_path / "again")
     old, new = load_file(stored / f"{name}.safetensors"), load_file(tmp_path / "again")
-    assert old and all(weight.equal(new[key]) for key, weight in old.items())
+    assert old and all((weight == new[key]).all() for key, weight in old.items())
 
 
 def test_a_calibration_gives_the_answers_that_it_gave(stored, expected, fermtwin):

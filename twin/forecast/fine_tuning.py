@@ -13,7 +13,8 @@ from fermtwin.twin.errors import InputError
 from fermtwin.twin.forecast.examples import SLOTS_PER_DAY, Example, Record, make_example
 from fermtwin.twin.forecast.losses import make_minibatch, predict
 from fermtwin.twin.forecast.model import Model
-from fermtwin.twin.forecast.network import Network
+from fermtwin.twin.forecast.network import SIZES
+from fermtwin.twin.forecast.torch_layers import TorchLayers
 from fermtwin.twin.forecast.training import fit
 
 FEWEST_TUNING_BATCHES = 6
@@ -57,7 +58,8 @@ def fine_tune(
     `rehearsal` makes as many simulated examples as there are real ones, so that the model keeps what this cellar has
     not yet shown it, such as a stall.
     """
-    network = base.network()
+    network = TorchLayers(SIZES)
+    network.load(base.weights)
     usable = []
     for record in records:
         example = make_example(record)
@@ -78,7 +80,7 @@ def fine_tune(
     examples = [example for record in copies if (example := make_example(record, rng))]
     fit(network, [*examples, *rehearsal(len(examples))], TUNING_EPOCHS, TUNING_LEARNING_RATE, seed, progress)
     return FineTuned(
-        Model(network.state_dict(), {"base": base.name, "own_batches": split, "seed": seed}),
+        Model(network.weights(), {"base": base.name, "own_batches": split, "seed": seed}),
         trained_on=split,
         errors_before=[error for _, _, error in usable[split:]],
         errors_after=[_error_plato(network, example) for _, example, _ in usable[split:]],
@@ -86,7 +88,7 @@ def fine_tune(
 
 
 @torch.no_grad()
-def _error_plato(network: Network, example: Example) -> float:
+def _error_plato(network: TorchLayers, example: Example) -> float:
     """Return gravity's mean error 12 h and a day ahead, until a day after the finish, or NaN if none was measured."""
     origins = example.origins[example.origins <= example.finish_slot + SLOTS_PER_DAY]
     if not len(origins):

@@ -14,7 +14,8 @@ from torch.nn.functional import huber_loss
 from fermtwin.twin.estimate.paths import FINISH_SCALE_H
 from fermtwin.twin.forecast.examples import SLOTS_PER_DAY, Example
 from fermtwin.twin.forecast.features import FEATURE_COUNT
-from fermtwin.twin.forecast.network import OUTLOOK_DAYS, QUANTILES, STEPS, Network, Prediction
+from fermtwin.twin.forecast.network import OUTLOOK_DAYS, QUANTILES, STEPS, Prediction, decode, encode
+from fermtwin.twin.forecast.torch_layers import TorchLayers
 from fermtwin.twin.series.grid import PH, PLATO, SETPOINT, SLOT_H
 
 # Each error is divided by its usual size, so near steps, whose errors are smaller, count as much as far ones.
@@ -87,11 +88,11 @@ def _labels(example: Example, origins: np.ndarray, planned: np.ndarray) -> tuple
     )
 
 
-def predict(network: Network, batch: Minibatch) -> Prediction:
+def predict(network: TorchLayers, batch: Minibatch) -> Prediction:
     """Run the encoder over each whole example, and forecast from its origins."""
-    encoded, _ = network.encode(batch.features, batch.style)
+    encoded, _ = encode(network, batch.features, batch.style)
     at_origins = encoded.gather(1, batch.origins[..., None].expand(-1, -1, encoded.shape[-1]))
-    return network.decode(at_origins.flatten(0, 1), batch.anchors, batch.plan_c)
+    return decode(network, at_origins.flatten(0, 1), batch.anchors, batch.plan_c)
 
 
 def loss(prediction: Prediction, batch: Minibatch) -> Tensor:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.forecast.network import HIDDEN, LAYERS, Network
+from fermtwin.twin.forecast.layers import NumpyLayers
+from fermtwin.twin.forecast.network import HIDDEN, LAYERS, SIZES, decode, encode
 from fermtwin.twin.formats.model_file import Weights, checksum, read_model, write_model
 
 KIND = "forecaster"
@@ -49,27 +49,17 @@ class InferenceResult(NamedTuple):
 
 
 class Model:
-    """A trained forecaster, named by the checksum of its weights.
-
-    It infers in float64, so that a tank's results do not depend on which others share a call.
-    """
+    """A trained forecaster, named by the checksum of its weights."""
 
     def __init__(self, weights: Weights, about: dict[str, Any] | None = None) -> None:
-        self.weights = {name: weight.float().contiguous() for name, weight in weights.items()}
+        self.weights = {name: weight.astype(np.float32) for name, weight in weights.items()}
         self.about = about or {}
         self.name = f"lstm-{checksum(self.weights)}"
-        self._network = self.network().double().eval()
-
-    def network(self) -> Network:
-        """Return a copy of the network, which may be trained."""
-        network = Network()
-        network.load_state_dict(self.weights)
-        return network
+        self._layers = NumpyLayers(SIZES, self.weights)
 
     def save(self, path: Path) -> None:
         write_model(path, KIND, VERSION, self.weights, self.about)
 
-    @torch.inference_mode()
     def run(self, requests: Sequence[InferenceRequest]) -> list[InferenceResult]:
         """Return each request's result, in order. Requests of the same shape share a call to the network."""
         by_shape = defaultdict(list)
@@ -85,21 +75,22 @@ class Model:
         return [results[position] for position in range(len(requests))]
 
     def _run_together(self, requests: Sequence[InferenceRequest]) -> list[InferenceResult]:
-        def stacked(name: str) -> torch.Tensor:
-            return torch.from_numpy(np.array([getattr(request, name) for request in requests]))
+        def stacked(name: str) -> Array:
+            return np.array([getattr(request, name) for request in requests])
 
         plan_c = None if requests[0].change_c is None else stacked("change_c")
-        hidden, cell = stacked("state").permute(1, 2, 0, 3).contiguous()
-        encoded, after = self._network.encode(stacked("features"), stacked("style"), (hidden, cell))
-        prediction = self._network.decode(encoded[:, -1], stacked("anchors"), plan_c)
-        parts = (torch.stack(after).permute(2, 0, 1, 3), *prediction)
-        return [InferenceResult(*tank) for tank in zip(*(part.numpy() for part in parts), strict=True)]
+        hidden, cell = stacked("state").transpose(1, 2, 0, 3)
+        encoded, after = encode(self._layers, stacked("features"), stacked("style"), (hidden, cell))
+        prediction = decode(self._layers, encoded[:, -1], stacked("anchors"), plan_c)
+        parts = (np.array(after).transpose(2, 0, 1, 3), *prediction)
+        return [InferenceResult(*tank) for tank in zip(*parts, strict=True)]
 
 
 def load_model(path: Path) -> Model:
+    weights, about = read_model(path, KIND, VERSION)
     try:
-        return Model(*read_model(path, KIND, VERSION))
-    except RuntimeError:
+        return Model(weights, about)
+    except ValueError:
         raise InputError(f"{path.name} is damaged: its weights do not fit the network") from None
 
 

@@ -11,7 +11,8 @@ from numpy.random import Generator
 from fermtwin.twin.forecast.examples import Example
 from fermtwin.twin.forecast.losses import Minibatch, loss, make_minibatch, predict
 from fermtwin.twin.forecast.muon import Muon
-from fermtwin.twin.forecast.network import Network
+from fermtwin.twin.forecast.network import HIDDEN, LAYERS, SIZES
+from fermtwin.twin.forecast.torch_layers import TorchLayers
 
 MINIBATCH = 32
 ORIGINS = 40  # per example and pass
@@ -25,9 +26,17 @@ MUON_MIN_SIDE = 32  # Muon suits only full matrices
 ADAM_BETAS = (0.9, 0.98)
 
 
-def new_network(seed: int) -> Network:
+@torch.no_grad()
+def new_network(seed: int) -> TorchLayers:
+    """Return an untrained forecaster."""
     torch.manual_seed(seed)
-    return Network()
+    network = TorchLayers(SIZES)
+    network.weight("style.weight").normal_(std=0.3)
+    for layer in range(LAYERS):  # The forget and input gates start with memories of hours to days.
+        bias = network.weight(f"encoder.bias_hh_l{layer}")
+        bias[HIDDEN : 2 * HIDDEN] = torch.linspace(0, 4, HIDDEN)
+        bias[:HIDDEN] = -torch.linspace(0, 2, HIDDEN)
+    return network
 
 
 @contextmanager
@@ -42,7 +51,7 @@ def _without_denormals() -> Iterator[None]:
 
 @_without_denormals()
 def fit(
-    network: Network,
+    network: TorchLayers,
     examples: Sequence[Example],
     epochs: int,
     learning_rate: float,
@@ -73,7 +82,7 @@ def fit(
             progress(1 / total)
 
 
-def _optimisers(network: Network) -> list[torch.optim.Optimizer]:
+def _optimisers(network: TorchLayers) -> list[torch.optim.Optimizer]:
     """Return Muon for the large matrices and Adam for the rest, which beats the paper's Adam alone in the same time."""
     matrices = [weight for weight in network.parameters() if weight.dim() == 2 and min(weight.shape) >= MUON_MIN_SIDE]
     others = [weight for weight in network.parameters() if not any(weight is matrix for matrix in matrices)]
@@ -84,7 +93,7 @@ def _optimisers(network: Network) -> list[torch.optim.Optimizer]:
 
 
 @torch.no_grad()
-def calibrate(network: Network, held_out: Sequence[Example]) -> None:
+def calibrate(network: TorchLayers, held_out: Sequence[Example]) -> None:
     """Scale each step's interval until it holds enough of the held-out truths (split conformal calibration)."""
     ratios: list[list[torch.Tensor]] = [[], [], []]
     for batch in _minibatches(held_out, np.random.default_rng(0), planned_share=0):
@@ -94,7 +103,7 @@ def calibrate(network: Network, held_out: Sequence[Example]) -> None:
             found.append(torch.maximum((median - truth) / (median - low), (truth - median) / (high - median)))
     for channel, found in enumerate(ratios):
         needed = torch.cat(found).nanquantile(SIMULATED_COVERAGE, dim=0)
-        network.widening[channel, : len(needed), 0] *= needed.nan_to_num(1.0)
+        network.weight("widening")[channel, : len(needed), 0] *= needed.nan_to_num(1.0)
 
 
 def _minibatches(examples: Sequence[Example], rng: Generator, planned_share: float) -> Iterator[Minibatch]:

@@ -8,8 +8,9 @@ import numpy as np
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.wine.alcohol import FEWEST_REFERENCES, AlcoholEstimator
 from fermtwin.twin.wine.channels import ETHANOL, Wine
+from fermtwin.twin.wine.training import no_change, scaled_rmse, windows_of
 from fermtwin.twin.wine.tuning import Trial, tune_vlstm
-from fermtwin.twin.wine.vlstm import VLstm, no_change, scaled_rmse, windows_of
+from fermtwin.twin.wine.vlstm import VLstm
 
 FEWEST_BATCHES = 3
 SEARCH_SHARE = 0.15  # for the search, and as many again for the test
@@ -57,4 +58,4 @@ def vlstm_errors(networks: Sequence[VLstm], wines: Sequence[Wine]) -> list[float
     """Return the RMSE of each network and then of "no change", min-max scaled as the first network was."""
     windows = windows_of(wines)
     span = networks[0].span
-    return [*(scaled_rmse(network, windows, span) for network in networks), scaled_rmse(no_change, windows, span)]
+    return [scaled_rmse(forecast, windows, span) for forecast in (*(one.forecast for one in networks), no_change)]

@@ -1,13 +1,11 @@
 """The wine model, which is the alcohol estimator and V-LSTM together: its file, and its part of a tank's forecast."""
 
-from copy import deepcopy
 from dataclasses import asdict, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from fermtwin.twin.chemistry.units import ETHANOL_G_L_PER_ABV
 from fermtwin.twin.errors import InputError
@@ -31,15 +29,12 @@ class WineModel:
         self.estimator = estimator
         self.network = network
         self.about = about or {}
-        self._weights = {name: torch.from_numpy(values) for name, values in asdict(estimator).items()}
-        self._weights |= network.state_dict()
+        self._weights = {**asdict(estimator), **network.weights}
         self.name = f"wine-{checksum(self._weights)}"
-        self._float64_network = deepcopy(network).double()
 
     def save(self, path: Path) -> None:
         write_model(path, WINE_KIND, VERSION, self._weights, self.about)
 
-    @torch.inference_mode()
     def forecast(self, wine: Wine) -> WineForecast:
         """Forecast the next 12 h from the last day. The estimate stands in for alcohol where none is being measured."""
         missing_slots = max(WINDOW - len(wine.slots), 0)
@@ -47,7 +42,7 @@ class WineModel:
         estimates = self.estimator.estimate(replace(wine, slots=past))
         if np.isnan(past[-FRESH:, ETHANOL]).all():
             past[:, ETHANOL] = estimates
-        future = self._float64_network(torch.from_numpy(past[None]))[0].numpy()
+        future = self.network.forecast(past[None])[0]
         ahead = {}
         for name, values in zip(NAMES, future.T, strict=True):
             if np.isfinite(values).all():
@@ -62,12 +57,9 @@ def load_wine_model(path: Path) -> WineModel:
     stored, about = read_model(path, WINE_KIND, VERSION)
     weights = dict(stored)
     try:
-        estimator = AlcoholEstimator(*(weights.pop(field.name).numpy() for field in fields(AlcoholEstimator)))
-        cells = weights["lstm.weight_hh_l0"].shape[1]
-        layers = sum("lstm.weight_hh" in name for name in weights)
-        network = VLstm(cells, layers)
-        network.load_state_dict(weights)
-    except (KeyError, IndexError, RuntimeError):
+        estimator = AlcoholEstimator(*(weights.pop(field.name) for field in fields(AlcoholEstimator)))
+        network = VLstm(weights)
+    except (KeyError, IndexError, ValueError):
         raise InputError(f"{path.name} is damaged: its weights do not fit the network") from None
     return WineModel(estimator, network, about)
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fermtwin.twin.errors import FermtwinError
-from fermtwin.twin.wine.vlstm import VLstm, Windows, scaled_rmse, train_vlstm
+from fermtwin.twin.wine.training import Windows, scaled_rmse, train_vlstm
+from fermtwin.twin.wine.vlstm import VLstm
 
 try:
     import optuna
@@ -47,7 +48,7 @@ def tune_vlstm(
         def objective(trial: optuna.Trial) -> float:
             tried = size | {name: trial.suggest_categorical(name, searched[name])}
             network = train(SEARCH_EPOCHS, **tried)
-            trials.append(Trial(**tried, rmse=scaled_rmse(network, validation, network.span)))
+            trials.append(Trial(**tried, rmse=scaled_rmse(network.forecast, validation, network.span)))
             return trials[-1].rmse
 
         study = optuna.create_study(sampler=optuna.samplers.GridSampler({name: searched[name]}, seed=seed))

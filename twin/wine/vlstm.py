@@ -1,110 +1,61 @@
 """V-LSTM, the network that forecasts a wine's six channels for 12 hours from their last day."""
 
-import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
-
 import numpy as np
-import torch
-from numpy.lib.stride_tricks import sliding_window_view
-from torch import Tensor, nn
 
+from fermtwin.twin.chemistry.units import Array
+from fermtwin.twin.forecast.layers import Constant, Layers, Linear, Lstm, NumpyLayers, Sizes, Values
 from fermtwin.twin.forecast.network import STEPS
-from fermtwin.twin.wine.channels import NAMES, Wine
+from fermtwin.twin.formats.model_file import Weights
+from fermtwin.twin.wine.channels import NAMES
 
 WINDOW = 48  # slots of the past that the network reads
 FRESH = 4  # a channel with no value in these last slots is not forecast
 CHANNEL_COUNT = len(NAMES)
-VLSTM_MINIBATCH = 128
-VLSTM_LEARNING_RATE = 4e-3
-PROBE_DROPOUT = 0.1  # few tanks have every probe
-MAX_GRADIENT_NORM = 1.0
-MAX_WINDOWS = 24_000  # bounds the time and memory that training takes
-MIN_STRIDE = 2  # neighbouring windows are nearly the same
-_USUAL_CHANGE = 0.05  # in 12 h, as a share of a channel's range
+USUAL_CHANGE = 0.05  # in 12 h, as a share of a channel's range
 
 
-class Windows(NamedTuple):
-    """Training examples: days of measurements, and the 12 hours that followed each."""
+class VLstm:
+    """A trained V-LSTM, whose size follows from its weights."""
 
-    past: Tensor  # (n, WINDOW, CHANNELS), NaN where nothing was measured
-    future: Tensor  # (n, STEPS, CHANNELS), NaN too for a channel with no fresh past
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+        self.cells = weights["lstm.weight_hh_l0"].shape[1]
+        self.layer_count = sum("lstm.weight_hh" in name for name in weights)
+        self._layers = NumpyLayers(vlstm_sizes(self.cells, self.layer_count), weights)
 
+    @property
+    def span(self) -> Array:
+        """Each channel's range in training."""
+        return self._layers.weight("span")
 
-class VLstm(nn.Module):
-    """Stacked LSTM layers and two dense ones. `low` and `span` scale each channel to its range in training."""
-
-    low: Tensor
-    span: Tensor
-
-    def __init__(self, cells: int, layers: int) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(3 * CHANNEL_COUNT, cells, layers, batch_first=True)
-        self.dense = nn.Sequential(
-            nn.Linear(cells, CHANNEL_COUNT * cells), nn.ReLU(), nn.Linear(CHANNEL_COUNT * cells, STEPS * CHANNEL_COUNT)
-        )
-        self.register_buffer("low", torch.zeros(CHANNEL_COUNT))
-        self.register_buffer("span", torch.ones(CHANNEL_COUNT))
-
-    def forward(self, past: Tensor) -> Tensor:
-        """Forecast each channel in its own unit, as a change from now. A channel with no fresh value gets NaN."""
-        scaled = (past - self.low) / self.span
-        now = scaled[:, -FRESH:].nanmean(dim=1, keepdim=True)
-        inputs = torch.cat([2 * scaled - 1, ((scaled - now) / _USUAL_CHANGE).asinh(), scaled.isfinite()], dim=-1)
-        outputs, _ = self.lstm(inputs.nan_to_num())
-        change = _USUAL_CHANGE * self.dense(outputs[:, -1]).view(-1, STEPS, CHANNEL_COUNT)
-        return torch.where(now.isnan(), torch.nan, self.low + self.span * (now.nan_to_num() + change))
+    def forecast(self, past: Array) -> Array:
+        return run_vlstm(self._layers, past)
 
 
-def windows_of(wines: Sequence[Wine]) -> Windows:
-    """Cut some wines into evenly spaced windows, no more than MAX_WINDOWS in all."""
-    stride = max(sum(len(wine.slots) for wine in wines) // MAX_WINDOWS + 1, MIN_STRIDE)
-    found = [np.empty((0, CHANNEL_COUNT, WINDOW + STEPS))]
-    for position, wine in enumerate(wines):
-        padded = np.pad(wine.slots, ((WINDOW - 1, STEPS), (0, 0)), constant_values=np.nan)
-        found.append(sliding_window_view(padded, WINDOW + STEPS, axis=0)[position % stride :: stride])
-    past, future = torch.from_numpy(np.concatenate(found)).float().transpose(1, 2).split([WINDOW, STEPS], dim=1)
-    future = torch.where(past[:, -FRESH:].isfinite().any(dim=1, keepdim=True), future, torch.nan)
-    useful = future.isfinite().flatten(1).any(dim=1)
-    return Windows(past[useful], future[useful])
+def vlstm_sizes(cells: int, layer_count: int) -> Sizes:
+    """Return stacked LSTM layers and two dense ones. `low` and `span` scale each channel to its range in training."""
+    return {
+        "lstm": Lstm(3 * CHANNEL_COUNT, cells, layer_count),
+        "dense.0": Linear(cells, CHANNEL_COUNT * cells),
+        "dense.2": Linear(CHANNEL_COUNT * cells, STEPS * CHANNEL_COUNT),
+        "low": Constant((CHANNEL_COUNT,)),
+        "span": Constant((CHANNEL_COUNT,)),
+    }
 
 
-def no_change(past: Tensor) -> Tensor:
-    """Forecast that each channel stays at its latest value. This is the baseline to beat."""
-    latest = (past.isfinite() * torch.arange(WINDOW)[:, None]).argmax(dim=1, keepdim=True)
-    return past.gather(1, latest).expand(-1, STEPS, -1)
+def run_vlstm(layers: Layers, past: Values) -> Values:
+    """Forecast each channel in its own unit, as a change from now. A channel with no fresh value gets NaN.
 
-
-@torch.no_grad()
-def scaled_rmse(forecast: Callable[[Tensor], Tensor], windows: Windows, span: Tensor) -> float:
-    """Return a forecaster's root mean square error, with each channel divided by its span."""
-    forecasts = torch.cat([forecast(past) for past in windows.past.split(1_024)])
-    return float((((forecasts - windows.future) / span) ** 2).nanmean().sqrt())
-
-
-def train_vlstm(
-    windows: Windows, cells: int, layers: int, epochs: int, seed: int, after_epoch: Callable[[], None]
-) -> VLstm:
-    """Return a new network of this size, trained on the windows."""
-    torch.manual_seed(seed)
-    network = VLstm(cells, layers)
-    values = windows.past.flatten(0, 1)
-    low = values.nan_to_num(torch.inf).amin(dim=0)
-    high = values.nan_to_num(-torch.inf).amax(dim=0)
-    network.low = torch.where(high >= low, low, 0)
-    network.span = torch.where(high > low, high - low, 1)
-
-    optimiser = torch.optim.Adam(network.parameters())
-    steps = epochs * math.ceil(len(windows.past) / VLSTM_MINIBATCH)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, VLSTM_LEARNING_RATE, total_steps=steps + 1)
-    for _ in range(epochs):
-        for rows in torch.randperm(len(windows.past)).split(VLSTM_MINIBATCH):
-            lacking = torch.rand(len(rows), 1, CHANNEL_COUNT) < PROBE_DROPOUT
-            errors = network(windows.past[rows].masked_fill(lacking, torch.nan)) - windows.future[rows]
-            optimiser.zero_grad()
-            ((errors.nan_to_num() / network.span / _USUAL_CHANGE) ** 2).mean().backward()
-            nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT_NORM)
-            optimiser.step()
-            schedule.step()
-        after_epoch()
-    return network
+    `past` has the shape (n, WINDOW, CHANNELS), with NaN where nothing was measured.
+    """
+    xp, low, span = layers.xp, layers.weight("low"), layers.weight("span")
+    scaled = (past - low) / span
+    is_measured = xp.isfinite(scaled)
+    fresh_count = is_measured[:, -FRESH:].sum(1)[:, None]
+    now = xp.nansum(scaled[:, -FRESH:], 1)[:, None] / fresh_count.clip(1)
+    from_now = xp.arcsinh((scaled - now) / USUAL_CHANGE) * (fresh_count > 0)
+    inputs = xp.nan_to_num(xp.concatenate([2 * scaled - 1, from_now, is_measured], axis=-1))
+    outputs, _ = layers.run_lstm("lstm", inputs)
+    hidden = layers.run_linear("dense.0", outputs[:, -1]).clip(0)
+    change = USUAL_CHANGE * layers.run_linear("dense.2", hidden).reshape(-1, STEPS, CHANNEL_COUNT)
+    return xp.where(fresh_count > 0, low + span * (now + change), np.nan)

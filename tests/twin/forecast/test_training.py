@@ -1,5 +1,6 @@
 """Judging a fine-tuned forecaster, and loading a forecaster's file."""
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -30,9 +31,10 @@ def write_with_a_flipped_bit(path):
         (write_with_a_flipped_bit, "do not match their checksum"),
         (lambda path: torch.save({"weight": torch.ones(1)}, path), "not a fermtwin model"),
         (lambda path: save_file({"weight": torch.ones(1)}, path), "not a fermtwin forecaster model"),
+        (lambda path: save_file({"weight": torch.ones(1).bfloat16()}, path), "not a fermtwin model"),
         (lambda path: path.write_bytes(SHIPPED_WINE_MODEL.read_bytes()), "not a fermtwin forecaster model"),
         (lambda path: write_model(path, "forecaster", 2, shipped_model().weights, {}), "format 2"),
-        (lambda path: write_model(path, "forecaster", 1, {"weight": torch.ones(1)}, {}), "do not fit"),
+        (lambda path: write_model(path, "forecaster", 1, {"weight": np.ones(1)}, {}), "do not fit"),
     ],
 )
 def test_a_damaged_or_foreign_file_is_refused(tmp_path, make, reason):

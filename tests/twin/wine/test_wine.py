@@ -65,7 +65,7 @@ def test_the_search_tries_cells_and_then_layers(tmp_path):
     short = [replace(wine, slots=wine.slots[:300]) for wine in wines()[:5]]
     fitted = fit_wine(short, (4, 24), (1, 2), 0, lambda share: None)
     network, trials = fitted.tuned
-    assert [trial[:2] for trial in trials] == [(4, 1), (24, 1), (network.lstm.hidden_size, 2)]
+    assert [trial[:2] for trial in trials] == [(4, 1), (24, 1), (network.cells, 2)]
     model = WineModel(fitted.estimator, network)
     model.save(tmp_path / "wine")
     assert load_wine_model(tmp_path / "wine").forecast(short[0]) == model.forecast(short[0])
