@@ -19,10 +19,12 @@ from fermtwin.services.cli.entries import (
     TempC,
     TempF,
     cellar_queries,
+    decimal_option,
     entry_for,
     gravity,
     in_cellar_zone,
     moment_option,
+    parse_amount_unit,
     temperature,
 )
 from fermtwin.services.cli.options import RecipeName, ReferencesFile, bands_from, recipe_from
@@ -90,7 +92,7 @@ def end(tank: TankId, at: At = None, note: NoteText = None) -> None:
 
 
 def _correction_option(meaning: str) -> Any:
-    return typer.Option(help=meaning, rich_help_panel="Corrections to the gravity")
+    return decimal_option(meaning, rich_help_panel="Corrections to the gravity")
 
 
 def _celsius(option: str, temp_c: float | None, temp_f: float | None) -> float | None:
@@ -110,11 +112,11 @@ def sample(
     method: Annotated[events.Method, typer.Option(help="Give a refractometer's reading uncorrected.")] = "hydrometer",
     temp_c: TempC = None,
     temp_f: TempF = None,
-    ph: float | None = None,
-    diacetyl_mg_l: Annotated[float | None, typer.Option(help="Total diacetyl.")] = None,
+    ph: Annotated[float | None, decimal_option()] = None,
+    diacetyl_mg_l: Annotated[float | None, decimal_option("Total diacetyl.")] = None,
     passed: Annotated[bool | None, typer.Option("--diacetyl-passed/--diacetyl-failed", help="A forced test.")] = None,
-    nitrogen_mg_l: Annotated[float | None, typer.Option(help="Nitrogen that yeast can take up.")] = None,
-    sugar_g_l: Annotated[float | None, typer.Option(help="Residual sugar.")] = None,
+    nitrogen_mg_l: Annotated[float | None, decimal_option("Nitrogen that yeast can take up.")] = None,
+    sugar_g_l: Annotated[float | None, decimal_option("Residual sugar.")] = None,
     wort_correction_factor: Annotated[
         float | None, _correction_option("Divides a refractometer's reading. About 1.04 for wort.")
     ] = None,
@@ -126,6 +128,7 @@ def sample(
     calibration_temp_f: Annotated[float | None, _correction_option("The same in °F, if not 68.")] = None,
     at: At = None,
     note: NoteText = None,
+    sure: Sure = False,
 ) -> None:
     """Enter what was measured by hand. --temp-c and --temp-f are the tank's temperature, and correct nothing."""
     measured = {"plato": gravity(plato, sg), "method": method, "temp_c": temperature(temp_c, temp_f), "ph": ph}
@@ -136,8 +139,11 @@ def sample(
         "calibration_temp_c": _celsius("--calibration-temp", calibration_temp_c, calibration_temp_f),
     }
     with entry_for(tank, at) as entry:
-        entry.queries.running_batch(entry.tank_id)  # Otherwise a slip in the tank's name would start a batch.
-        entry.send(entry.make(events.Sample, **measured, **tested, **corrections, sugar_g_l=sugar_g_l, note=note))
+        entry.require_batch()
+        taken = entry.make(events.Sample, **measured, **tested, **corrections, sugar_g_l=sugar_g_l, note=note)
+        if not sure:
+            entry.ask_about_slip(taken)
+        entry.send(taken)
 
 
 @app.command()
@@ -146,7 +152,9 @@ def add(
     kind: events.AdditionKind,
     name: Annotated[str | None, typer.Option(help="What it was, such as a hop's variety.")] = None,
     amount: Annotated[float | None, typer.Option(help="How much went in.")] = None,
-    amount_unit: events.AmountUnit | None = None,
+    amount_unit: Annotated[
+        str | None, typer.Option(parser=parse_amount_unit, metavar="UNIT", help="Such as kg, lb, g/hL or lb/bbl.")
+    ] = None,
     extract_kg: Annotated[float | None, typer.Option(help="The sugar in it.")] = None,
     volume_l: Litres = None,
     at: At = None,
@@ -159,6 +167,7 @@ def add(
         addition = entry.make(events.Addition, kind=kind, name=name, note=note, **amounts)
         if not sure:
             entry.check_room(addition)
+            entry.ask_about_slip(addition)
         entry.send(addition)
 
 
@@ -230,15 +239,15 @@ def ack(tank: TankId, kind: AlertKind) -> None:
 
 @app.command()
 def normal(tank: TankId, kind: TeachableKind) -> None:
-    """Say that an alert's cause is normal for this beer. Its brand learns that when the batch ends."""
+    """Say that an alert's cause is normal for this batch. Its brand learns that when the batch ends."""
     with entry_for(tank) as entry:
         entry.send(entry.make(events.Note, normal=kind, note=normal_note(kind)))
 
 
 @app.command()
-def stage(tank: TankId, stage: Stage) -> None:
+def stage(tank: TankId, stage: Stage, at: At = None) -> None:
     """Say which stage the batch is in, where the twin cannot tell."""
-    with entry_for(tank) as entry:
+    with entry_for(tank, at) as entry:
         entry.send(entry.make(events.Note, stage=stage, note=stage_note(stage)))
 
 

@@ -58,7 +58,7 @@ def _level_text(level: Level | None, format_value: Callable[[float], str], now: 
 def tank_lines(
     cellar: Cellar, tank_id: str, now: datetime, display: DisplayUnits, authority: Authority | None
 ) -> Iterator[str]:
-    """Yield sentences on a running batch: its forecast, finish, recipe step, setpoint, alerts and advice."""
+    """Yield sentences on a running batch: its levels, forecast, finish, recipe step, setpoint, alerts and advice."""
     units = display.units
     tank = cellar.tank(tank_id)
     status = cellar.status(tank_id, units)
@@ -69,6 +69,9 @@ def tank_lines(
     yield f"{tank_id}: batch {started.batch_id}, day {(now - started.time) / DAY:.1f}, mode {supervisor.mode}."
     if status.batch.stage:
         yield f"Stage: {status.batch.stage}."
+    for name, label, worded in (("plato", "Gravity", units.gravity), ("temp_c", "Temperature", units.temp)):
+        if level := status.batch.levels.get(name):
+            yield f"{label}: {worded(level.value)}, {display.ago(level.time, now)}."
     if forecast and forecast.plato:
         then, later = (units.gravity(forecast.plato.median[step]) for step in (0, -1))
         age = f" ({display.ago(forecast.time, now)})" if now - forecast.time > LATE_AFTER else ""

@@ -2,9 +2,10 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import tzinfo
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import Progress
@@ -13,6 +14,8 @@ from rich.text import Text
 from fermtwin.twin.schema.outputs import Alert
 
 LOGGED_EVERY_S = 15.0
+
+Item = TypeVar("Item")
 
 out = Console(markup=False, highlight=False, emoji=False)
 _COLOURS = {"info": "green", "warning": "yellow", "critical": "red"}
@@ -27,7 +30,9 @@ def print_error(message: str) -> None:
 @contextmanager
 def progress_bar(what: str, total: float) -> Iterator[Callable[[float], None]]:
     """Show progress on standard error, and yield a function that advances it. A log gets a line now and then."""
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+    # Output that goes to a file must stay there, and not be drawn above the bar.
+    redirects, is_log = sys.stdout.isatty(), not sys.stderr.isatty()
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=redirects, disable=is_log) as bar:
         task, logged_at = bar.add_task(what, total=total), time.monotonic()
 
         def advance(amount: float) -> None:
@@ -38,6 +43,14 @@ def progress_bar(what: str, total: float) -> Iterator[Callable[[float], None]]:
                 logged_at = time.monotonic()
 
         yield advance
+
+
+def tracked(what: str, items: Collection[Item]) -> Iterator[Item]:
+    """Yield items, and show the progress through them."""
+    with progress_bar(what, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)
 
 
 def print_alert(alert: Alert, zone: tzinfo) -> None:

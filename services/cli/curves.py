@@ -31,13 +31,10 @@ def fit(
 
     display = given_display_units()
     if brands:
-        results = brand_results(logs.batches)
+        with console.progress_bar("Fitting", 1) as advance:
+            results = brand_results(logs.batches, advance)
     else:
-        results = []
-        with console.progress_bar("Fitting", len(logs.batches)) as advance:
-            for log in logs.batches:
-                results.append(batch_result(log))
-                advance(1)
+        results = [batch_result(log) for log in console.tracked("Fitting", logs.batches)]
     if out:
         out.mkdir(parents=True, exist_ok=True)
         (out / "fits.html").write_text(fit_page(results, display), encoding="utf-8")

@@ -15,7 +15,10 @@ from fermtwin.services.cli.entries import (
     entry_for,
     gravity,
     in_cellar_zone,
+    parse_amount_unit,
+    parse_decimal,
     parse_plato,
+    parse_sg,
     parse_time,
     temperature,
 )
@@ -82,7 +85,9 @@ def amend(
         values = dict(_change(entry, before.event, change) for change in changes or ())
         amendment = entry.make(events.Amendment, tank_id=record.stay.tank_id, entry_id=entry_id, changes=values)
         if not sure:
-            entry.check_room(before.amended(values, amendment).event.model_copy(update={"event_id": entry_id}), record)
+            corrected = before.amended(values, amendment).event.model_copy(update={"event_id": entry_id})
+            entry.check_room(corrected, record)
+            entry.ask_about_slip(corrected, record)
         _apply(entry, record, amendment)
 
 
@@ -150,18 +155,21 @@ def _change(entry: Entry, event: events.EntryInput, change: str) -> tuple[str, A
         value = in_cellar_zone(parse_time(text), entry.queries)
     elif name == "to_tank_id":
         value = canonical_tank_id(text, entry.queries.tank_ids())
-    elif name in ("plato", "og_plato") and typed_name != "sg":
+    elif typed_name == "sg":
+        value = gravity(None, parse_sg(text))
+    elif name in ("plato", "og_plato"):
         value = parse_plato(text)
+    elif typed_name == "temp_f":
+        value = temperature(None, parse_decimal(text))
+    elif name in ("temp_c", "ph"):
+        value = parse_decimal(text)
+    elif name == "amount_unit":
+        value = parse_amount_unit(text)
     else:
-        is_converted = typed_name in ("sg", "temp_f")
         try:
-            value = TypeAdapter(float if is_converted else fields[name].annotation or str).validate_python(text)
+            value = TypeAdapter(fields[name].annotation or str).validate_python(text)
         except ValidationError as error:
             raise InputError(f"{typed_name}: {explain(error)}") from None
-        if typed_name == "sg":
-            value = gravity(None, value)
-        elif typed_name == "temp_f":
-            value = temperature(None, value)
     return name, to_jsonable_python(value)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from fermtwin.services.cli import console
 from fermtwin.services.cli.backups import DataFolder
 from fermtwin.twin.errors import InputError
 
@@ -31,6 +32,8 @@ def export(
             record_ids = [one.record_id for one in archive.named(batch) or filter(None, [archive.summary(batch)])]
             if not record_ids:
                 raise InputError(f"no batch has the name or the id {batch}")
-        lines = exported_lines(archive, queries.storage, record_ids, queries.display_units)
+        lines = exported_lines(
+            archive, queries.storage, console.tracked("Exporting", record_ids), queries.display_units
+        )
         with out.open("wb") if out else nullcontext(sys.stdout.buffer) as file:
             file.writelines(line.encode() for line in lines)

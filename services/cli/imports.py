@@ -46,7 +46,8 @@ def import_sheet(
         answers: dict[str, bool] = {}
 
         def plan() -> Plan:
-            return plan_import(queries, sheet, calendar, getuser(), entry.tank_id or None, answers)
+            with console.progress_bar("Comparing with the records", 1) as advance:
+                return plan_import(queries, sheet, calendar, getuser(), entry.tank_id or None, answers, advance)
 
         shown = plan()
         if named:
@@ -63,7 +64,8 @@ def import_sheet(
         with one_import_at_a_time(queries):
             if plan().digest != shown.digest:
                 raise InputError("the cellar has changed since that preview. Nothing was saved: try again")
-            refusals = apply_plan(shown, queries, writer)
+            with console.progress_bar("Importing", sum(step.event_count for step in shown.steps)) as advance:
+                refusals = apply_plan(shown, queries, writer, advance)
     for reason in refusals:
         console.print_error(reason)
     if refusals:

@@ -132,7 +132,7 @@ def log(
     sensors = SoftSensors(model) if model else SoftSensors.of(load_settings())
     fields = sensors.read(file)
     with entry_for(tank, at) as entry:
-        entry.queries.running_batch(entry.tank_id)
+        entry.require_batch()
         entry.send(entry.make(Sample, **fields))
 
 
@@ -141,7 +141,7 @@ def _for_each_file(files: list[Path], work: Any) -> Iterator[Any]:
     from fermtwin.twin.nir import read_spectra
 
     failed = False
-    for path in files:
+    for path in console.tracked("Reading spectra", files):
         try:
             yield work(read_spectra(path))
         except InputError as error:

@@ -20,6 +20,7 @@ SLIP_PLATO = 2.0  # Two honest readings of one gravity differ by less.
 FASTEST_PLATO_PER_DAY = 8.0  # Gravity may also have fallen this fast between them.
 SLIP_C = 8.0  # A tank's temperature seldom moves so far between readings.
 FREEZES_C = -3.0
+REPEATED_WITHIN = timedelta(hours=2)  # The same addition again within this time is probably the same one.
 FITS_WITHIN = 1.005  # This allows for volumes that were rounded in another unit.
 _KG_PER = {"g": 0.001, "kg": 1.0, "oz": KG_PER_LB / 16, "lb": KG_PER_LB}
 
@@ -40,6 +41,7 @@ def check_values(queries: CellarQueries, record: BatchRecord, event: EntryInput)
         _check_sample(queries, record, event, before if isinstance(before, Sample) else None)
     elif isinstance(event, Addition) and not _is_same(event, before, "kind", "amount", "amount_unit", "extract_kg"):
         _check_sugar(queries, event)
+        _check_repeat(queries, record, event)
 
 
 def check_room(queries: CellarQueries, record: BatchRecord | None, event: EntryInput) -> None:
@@ -73,6 +75,16 @@ def _standing(record: BatchRecord, event: EntryInput) -> EntryInput | None:
 
 def _is_same(event: EntryInput, before: EntryInput | None, *names: str) -> bool:
     return before is not None and all(getattr(event, name, None) == getattr(before, name, None) for name in names)
+
+
+def _check_repeat(queries: CellarQueries, record: BatchRecord, addition: Addition) -> None:
+    """Two people may log one addition, and a part that was split off already has those of its parent."""
+    for entry_id, entry in record.entries.items():
+        other = entry.event
+        is_alike = isinstance(other, Addition) and _is_same(addition, other, "kind", "name", "amount", "extract_kg")
+        is_near = abs(other.time - addition.time) <= REPEATED_WITHIN
+        if is_alike and is_near and not entry.is_withdrawn and entry_id != id_of(addition):
+            raise LikelySlip(f"The same addition is already logged for {queries.display_units.moment(other.time)}")
 
 
 def _check_sugar(queries: CellarQueries, addition: Addition) -> None:

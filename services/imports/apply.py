@@ -3,7 +3,7 @@
 An import that is cut short leaves whole pieces behind, and importing the sheet again adds the rest.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from itertools import chain, groupby, islice
@@ -27,6 +27,7 @@ HISTORY_AT_ONCE = 20_000
 _IMPORT_LOCK = "the records, by an import,"  # It is no tank's name, and completes the sentence of a lock's error.
 
 Item = TypeVar("Item")
+Advance = Callable[[float], None]  # It is given the number of events in each piece that has been sent.
 
 
 def one_import_at_a_time(queries: CellarQueries) -> AbstractContextManager[object]:
@@ -34,29 +35,29 @@ def one_import_at_a_time(queries: CellarQueries) -> AbstractContextManager[objec
     return locked(queries.storage.values, [_IMPORT_LOCK])
 
 
-def apply_plan(plan: Plan, queries: CellarQueries, writer: Writer) -> list[str]:
+def apply_plan(plan: Plan, queries: CellarQueries, writer: Writer, advance: Advance = lambda count: None) -> list[str]:
     """Send a plan's events, and return the reasons for any that were refused. One batch's trouble stops no other."""
     try:
-        return _apply_steps(plan.steps, Commands(queries, writer), writer)
+        return _apply_steps(plan.steps, Commands(queries, writer), writer, advance)
     except (StorageError, CommandPending) as error:
         cause = error if isinstance(error, StorageError) else "no worker has answered in time"
         raise StorageError(f"the import was cut short ({cause}). Import the file again to add the rest") from None
 
 
-def _apply_steps(steps: list[Step], commands: Commands, writer: Writer) -> list[str]:
+def _apply_steps(steps: list[Step], commands: Commands, writer: Writer, advance: Advance) -> list[str]:
     refusals = []
     for step in steps:
         try:
             if step.kind != "history":
-                refusals += _apply_step(step, commands, writer)
+                refusals += _apply_step(step, commands, writer, advance)
         except InputError as error:
             refusals.append(str(error))
     if histories := [step for step in steps if step.kind == "history"]:
-        add_histories(commands, chain.from_iterable(map(_pieces_of_history, histories)))
+        add_histories(commands, (piece for step in histories for piece in _pieces_of_history(step, advance)))
     return refusals
 
 
-def _pieces_of_history(step: Step) -> Iterator[tuple[str, list[RecordInput]]]:
+def _pieces_of_history(step: Step, advance: Advance) -> Iterator[tuple[str, list[RecordInput]]]:
     """Yield an ended batch in pieces. Each repeats its start and its moves, which tell where it is stored."""
     entries = list(step.events())
     course = [event for event in entries if isinstance(event, BatchStarted | Transfer)]
@@ -64,20 +65,24 @@ def _pieces_of_history(step: Step) -> Iterator[tuple[str, list[RecordInput]]]:
     for number, piece in enumerate(_pieces(rest, HISTORY_AT_ONCE)):
         opening = entries if number == 0 else course
         yield step.record_id, [*opening, *piece]
+        advance(len(piece))
+    advance(len(entries))
 
 
-def _apply_step(step: Step, commands: Commands, writer: Writer) -> list[str]:
+def _apply_step(step: Step, commands: Commands, writer: Writer, advance: Advance) -> list[str]:
     events = step.events()
     refusals = []
     if step.kind == "start":
         _start(commands, next(events))
     for piece in _pieces_of_entries(events):
         refusals += _change(commands, step, piece)
+        advance(len(piece))
     for readings in _pieces_of_readings(step.readings.newest_early() if step.is_running else step.readings):
         if step.is_running:
             _send_readings(commands, writer, readings)
         else:  # A record may refuse a sensor's doubtful reading, which the person need not be told.
             change_record(commands, step.record_id, list(map(_with_id, readings)))
+        advance(len(readings))
     if step.ending:
         refusals += _change(commands, step, list(step.ending))
     return refusals

@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -36,6 +36,10 @@ class Step:
     readings: NewReadings
     ending: Sequence[RecordInput]
     is_running: bool  # while its readings are entered
+
+    @property
+    def event_count(self) -> int:
+        return len(zlib.decompress(self.packed).splitlines()) + len(self.readings) + len(self.ending)
 
     def events(self) -> Iterator[RecordInput]:
         for line in zlib.decompress(self.packed).splitlines():
@@ -77,13 +81,15 @@ def plan_import(
     by: str | None,
     tank_id: str | None = None,
     is_running: Mapping[str, bool] = {},
+    advance: Callable[[float], None] = lambda share: None,
 ) -> Plan:
     """Plan the import of a sheet or, with a `tank_id`, of that tank's part of it.
 
-    `is_running` holds a person's answers to the preview's choices, by their keys.
+    `is_running` holds a person's answers to the preview's choices, by their keys. `advance` is given each share
+    of the work as it is done.
     """
     require_whole_archive(queries)
-    return _Planner(queries, sheet, _batches_of(sheet, tank_id), calendar, by, is_running).plan()
+    return _Planner(queries, sheet, _batches_of(sheet, tank_id), calendar, by, is_running).plan(advance)
 
 
 def _batches_of(sheet: Sheet, tank_id: str | None) -> list[SheetBatch]:
@@ -128,7 +134,7 @@ class _Planner:
             for tank_id, since, until in zip(batch.tank_ids, times, [*times[1:], batch.last_time], strict=True):
                 self._presences[tank_id].append(_Presence(until, since, position))
 
-    def plan(self) -> Plan:
+    def plan(self, advance: Callable[[float], None]) -> Plan:
         """Plan the batches that leave a tank before those that come into it."""
         found = find_records(self._queries, self._batches)
         self._unplanned = {known.record_id for known in found.values()}
@@ -147,6 +153,7 @@ class _Planner:
             else:
                 self._unplanned.discard(record.id)
                 self._plan_known(position, record)
+            advance(1 / len(self._batches))
         return self._plan
 
     def _record_of(self, position: int, record_id: str | None) -> BatchRecord | None:

@@ -1,7 +1,7 @@
 """Fits the curves and the band of each batch or brand, and keeps the reason where there is no fit."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -70,8 +70,8 @@ def batch_result(log: BatchLog) -> FitResult:
     return FitResult("batch_id", log.started.batch_id, hours, plato, selection, band)
 
 
-def brand_results(logs: Sequence[BatchLog]) -> list[FitResult]:
-    """Fit each brand's pooled batches. The brands with the most batches come first."""
+def brand_results(logs: Sequence[BatchLog], advance: Callable[[float], None] = lambda share: None) -> list[FitResult]:
+    """Fit each brand's pooled batches, and `advance` by its share. The brands with the most batches come first."""
     kept, left_out = by_brand(logs)
     if not kept:
         raise InputError("these logs name no brand: give --column brand=HEADER")
@@ -85,4 +85,5 @@ def brand_results(logs: Sequence[BatchLog]) -> list[FitResult]:
             )
         except NoFit as refusal:
             results.append(FitResult("brand", brand, np.empty(0), np.empty(0), refusal, None, left_out[brand]))
+        advance(1 / len(kept))
     return results

@@ -1,6 +1,7 @@
 """The `batch` commands, against the real worker on its own clock."""
 
 import asyncio
+import io
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -78,6 +79,37 @@ def test_entries_are_listed_corrected_and_withdrawn_and_a_registered_tank_is_not
         assert "(withdrawn) Batch ended" in run(f"batch withdraw FV1 {id_of('7', 'ended')}")
         assert "Batch 7, in FV1" in run("batch log FV1")
         assert run("tank remove FV2") == run("tank list") == ""
+
+    with_service(monkeypatch, job)
+
+
+class Keyboard(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_a_person_is_asked_about_a_slip_and_can_sample_a_batch_that_has_since_ended(fermtwin, monkeypatch):
+    def batch(words, hours_ago=0, typed=None):
+        monkeypatch.setattr("sys.stdin", Keyboard(typed) if typed else io.StringIO())
+        at = (datetime.now(UTC) - timedelta(hours=hours_ago)).isoformat()
+        result = fermtwin("batch", *words.split(), "--at", at)
+        return result.stdout + result.stderr
+
+    def job(session):
+        batch("start T1 7 --product wine --brix 22.5", 30)
+        assert "Sample: 21.1 °P, 15.5 °C" in batch("sample T1 --sg 1088 --temp-c 15,5", 10, typed="n\n")
+        assert "nothing was saved" in batch("sample T1 --brix 1.6", 8, typed="n\n")
+        assert "Sample: 1.7 °P" in batch("sample T1 --brix 1.7", 7, typed="y\n")
+        assert "Sample: 19.0 °P" in batch("sample T1 --brix 19", 6)  # A script is not asked.
+        nutrient = "add T1 nutrient --amount 30 --amount-unit g/hL"
+        assert "30 g/hL" in batch(nutrient, 5) and "already logged" in batch(nutrient, 4.5, typed="n\n")
+        assert "Gravity: 19.0 °P" in fermtwin("batch", "show", "T1").stdout
+        batch("end T1", 2)
+        assert "Sample: 18.0 °P" in batch("sample T1 --brix 18", 3)
+        assert "no batch is running" in batch("sample T1 --brix 18", 1)
+        batch("start T2 8", 48)
+        noted = fermtwin("batch", "stage", "T2", "soaking", "--at", "0:00").stdout
+        assert f"{datetime.now(UTC):%b}, 00:00" in noted
 
     with_service(monkeypatch, job)
 
