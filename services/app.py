@@ -29,7 +29,7 @@ from fermtwin.services.plant.bridge import Bridge
 from fermtwin.services.plant.links import Link, links_of
 from fermtwin.services.settings import Settings
 from fermtwin.services.storage.backends import storage_of
-from fermtwin.services.storage.caches import RecentRejections, RegistryCache, keep_connected
+from fermtwin.services.storage.caches import KEPT_ALERTS, KEPT_REJECTIONS, RecentOutputs, RegistryCache, keep_connected
 from fermtwin.services.storage.optional_cache import OptionalCache
 from fermtwin.services.storage.shared_writer import SharedWriter
 from fermtwin.services.storage.sqlite.storage import SqliteStorage
@@ -43,6 +43,7 @@ from fermtwin.services.web.routes import THREADS, Page
 from fermtwin.services.worker.context import WorkerContext
 from fermtwin.services.worker.worker import Worker
 from fermtwin.twin.batch.models import Models
+from fermtwin.twin.schema.outputs import Alert, Rejected
 
 RECENT_SETPOINTS = 10_000  # A bridge that starts reads this many of each partition, to find the live commands.
 
@@ -63,13 +64,15 @@ class Service:
         self._context = context
         self._needs_login = needs_login
         self._cache = OptionalCache(storage.checkpoints, storage.values, context.outages)
-        self._rejections = RecentRejections()
+        self._rejections = RecentOutputs(Rejected, KEPT_REJECTIONS)
+        self._alerts = RecentOutputs(Alert, KEPT_ALERTS)
         self._queries = ServiceQueries(
             live_settings=self._live,
             worker=self.worker,
             shared_writer=self._shared_writer,
             registry=self._registry,
             rejections=self._rejections,
+            alerts=self._alerts,
             is_simulated=not needs_login,
         )
         self._queries.archive = Archive(storage, context.data_folder, context.models, is_in_service=True)
@@ -124,7 +127,7 @@ class Service:
 
     def _background_tasks(self) -> Iterator[BackgroundTask]:
         worker, shared_writer = self.worker, self._shared_writer
-        connect = partial(keep_connected, self.storage, shared_writer, self._registry, self._rejections)
+        connect = partial(keep_connected, self.storage, shared_writer, self._registry, self._rejections, self._alerts)
         # A file needs no connecting to, and a write that fails can then say why, such as a full disk.
         yield BackgroundTask("Devices and users", connect, lambda: worker.is_connected or not self.storage.is_shared)
         follow = partial(self._queries.archive.run, worker.uses_wall_clock)

@@ -16,7 +16,6 @@ from pydantic_core import from_json
 
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.services.settings import Settings
-from fermtwin.services.storage.alert_feed import recent_alerts
 from fermtwin.services.storage.interface import States, Storage
 from fermtwin.services.storage.registry import Registry
 from fermtwin.services.storage.results import load_results
@@ -25,7 +24,6 @@ from fermtwin.services.stored_settings import with_stored
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.formats.serialization import STATUS_PREFIX, TANK_PREFIX
 from fermtwin.twin.schema.events import Action, BatchStarted, Handover, RecordInput, TankInput, Tick, parse_input
-from fermtwin.twin.schema.outputs import Alert
 from fermtwin.twin.schema.references import References, load_references
 from fermtwin.twin.schema.results import EventResult
 
@@ -183,10 +181,6 @@ class CellarQueries:
         from fermtwin.services.plant.authority import authorities
 
         return authorities(tanks, self.storage.values, self.settings, now)
-
-    def recent_alerts(self) -> list[Alert]:
-        """Return the latest raisings, acknowledgements and clearings of alerts, in no order."""
-        return recent_alerts(self.storage)
 
     # One tank.
 

@@ -12,7 +12,7 @@ from fermtwin.services.commands.cooling import find_chiller
 from fermtwin.services.processes.attachment import changes_for_brand, with_process
 from fermtwin.services.queries import CellarQueries, canonical_tank_id
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.formats.recipe_file import load_recipe, recipe_paths
+from fermtwin.twin.formats.recipe_file import recipe_named
 from fermtwin.twin.record.entries import id_of
 from fermtwin.twin.schema.base import MAX_NAME_LENGTH, Name
 from fermtwin.twin.schema.cooling import MAX_CHILLER_TANKS
@@ -135,12 +135,8 @@ class _EventReader:
         return tank_id
 
     def _recipe_named(self, name: str) -> Recipe:
-        folder = self._queries.settings.recipes
-        names = recipe_paths(folder)
-        if name not in names:  # `load_recipe` would also take the path of any file.
-            raise ApiError.of(400, f"no such recipe: expected one of {', '.join(names)}", "recipe")
         try:
-            return load_recipe(name, folder)
+            return recipe_named(name, self._queries.settings.recipes)
         except InputError as error:
             raise ApiError.of(400, str(error), "recipe") from None
 

@@ -106,11 +106,11 @@ def planned_brew(
     volume_l = most_l if volume_l is None else volume_l
     if most_l and volume_l and volume_l > FITS_WITHIN * most_l:
         volume = queries.display_units.volume
-        raise InputError(f"{tank_id} holds {volume(most_l)}, so a brew of {volume(volume_l)} does not fit")
+        raise InputError(f"{tank_id} holds {volume(most_l)}, so {volume(volume_l)} does not fit")
     if og_plato is None and (planned := recipe or (process and process.recipe)):
         og_plato = planned.og_plato
     if og_plato is None or volume_l is None:
-        raise InputError("a planned brew needs its original gravity and its volume, from which its heat follows")
+        raise InputError("a planned batch needs its original gravity and its volume, from which its heat follows")
     try:
         brew = PlannedBrew(brand=brand, style=style, og_plato=og_plato, volume_l=volume_l, recipe=recipe)
     except ValidationError as error:

@@ -9,6 +9,7 @@ from fermtwin.services.imports.draft import Difference, Draft, ReadingsDifferenc
 from fermtwin.services.imports.entries import values_of
 from fermtwin.services.imports.sheet import Sheet, SheetBatch
 from fermtwin.services.presentation.display_units import DisplayUnits
+from fermtwin.services.presentation.labels import label_in_sentence
 from fermtwin.twin.schema.events import BatchEnded, BatchStarted, EntryInput, Transfer
 
 SHOWN_LINES = 8  # of each kind
@@ -20,21 +21,6 @@ _TITLES: dict[Verb, str] = {
     "removed": "Removed",
     "kept": "Kept as people left it on the page",
     "left out": "Left out",
-}
-_LABELS = {
-    "plato": "gravity",
-    "og_plato": "original gravity",
-    "real_extract_plato": "real extract",
-    "temp_c": "temperature",
-    "ph": "pH",
-    "diacetyl_mg_l": "diacetyl (mg/L)",
-    "nitrogen_mg_l": "nitrogen (mg/L)",
-    "sugar_g_l": "sugar (g/L)",
-    "hydrometer_temp_c": "hydrometer's temperature",
-    "abv_percent": "alcohol (%)",
-    "volume_l": "volume",
-    "extract_kg": "sugar",
-    "batch_id": "name",
 }
 
 
@@ -168,7 +154,7 @@ class Preview:
         if isinstance(entry, BatchEnded):
             return f"ends in {entry.tank_id}"
         if entry.volume_l:
-            return f"gives up a part of its beer in {entry.tank_id}"
+            return f"gives up a part of its volume in {entry.tank_id}"
         return f"moves from {entry.tank_id} to {entry.to_tank_id}" if entry.to_tank_id else f"leaves {entry.tank_id}"
 
     def _entry(self, difference: Difference) -> str:
@@ -176,7 +162,7 @@ class Preview:
         if difference.new_values:
             word = "and the sheet has" if difference.verb == "kept" else "becomes"
             text = "; ".join(
-                f"{_label(name)} {self._value(name, getattr(entry, name))} {word} {self._value(name, value)}"
+                f"{label_in_sentence(name)} {self._value(name, getattr(entry, name))} {word} {self._value(name, value)}"
                 for name, value in difference.new_values.items()
             )
         else:
@@ -192,7 +178,7 @@ class Preview:
         if isinstance(entry, Transfer):
             return f"its transfer to {entry.to_tank_id or 'no tank'}"
         values = {name: value for name, value in values_of(entry).items() if (name, value) != ("method", "hydrometer")}
-        text = ", ".join(f"{_label(name)} {self._value(name, value)}" for name, value in values.items())
+        text = ", ".join(f"{label_in_sentence(name)} {self._value(name, value)}" for name, value in values.items())
         return text if entry.type in ("sample", "note") else f"{entry.type} with {text}"
 
     def _value(self, name: str, value: Any) -> str:
@@ -214,10 +200,6 @@ class Preview:
             text = " ".join(value.split())
             return f"“{text[:LONGEST_QUOTE]}…”" if len(text) > LONGEST_QUOTE else f"“{text}”"
         return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def _label(name: str) -> str:
-    return _LABELS.get(name, name.replace("_", " "))
 
 
 def _rows(count: int) -> str:

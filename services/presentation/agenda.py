@@ -81,5 +81,5 @@ def _booking_jobs(tank: TankStatus, now: datetime, display: DisplayUnits) -> Ite
         needed_at, brew = booking.needed_at or now, booking.brew
         text = "Have it empty and clean"
         if brew:
-            text = f"Brew {display.volume(brew.volume_l)} of {brew.brand or brew.style or 'the planned batch'}"
+            text = f"Fill with {display.volume(brew.volume_l)} of {brew.brand or brew.style or 'the planned batch'}"
         yield Job(needed_at, tank, "booking", text, f"Booked for {display.moment(needed_at)}", needed_at <= now)

@@ -62,6 +62,14 @@ def natural_sort_key(name: str) -> list[tuple[int, str]]:
     return [(int(part), "") if part.isdecimal() else (-1, part.casefold()) for part in re.split(r"(\d+)", name)]
 
 
+def as_sentence(text: str) -> str:
+    """Begin a text with a capital, unless its first word has one already, as "pH" and "iSpindel" do."""
+    first_word = text.partition(" ")[0]
+    if first_word != first_word.lower():
+        return text
+    return text[:1].upper() + text[1:]
+
+
 def describe_tank(tank: "RegisteredTank | None", display: DisplayUnits) -> str:
     """Word what the register says of a tank, as "bright tank, 20 hL"."""
     if tank is None:
@@ -84,7 +92,7 @@ def describe_yeast(started: events.BatchStarted) -> str:
 
 def normal_note(kind: AlertKind) -> str:
     """Return the text of the note by which a person calls an alert's cause normal."""
-    return f"Normal for this beer: {NAMES[kind].rstrip('?').lower()}."
+    return f"Called normal: {NAMES[kind].rstrip('?').lower()}."
 
 
 def stage_note(stage: str) -> str:
@@ -174,11 +182,11 @@ def describe_event(entry: events.TankInput | Alert, display: DisplayUnits) -> st
 
 
 def describe_booking(booking: events.TankBooked, display: DisplayUnits) -> str:
-    """Word when a tank is needed and what for, as "Mon 4 May, 09:30, to brew 20 hL of Pale at 12.0 °P"."""
+    """Word when a tank is needed and what for, as "Mon 4 May, 09:30, to fill with 20 hL of Pale at 12.0 °P"."""
     text = display.moment(booking.needed_at or booking.time)
     if brew := booking.brew:
         beer = f" of {brew.brand or brew.style}" if brew.brand or brew.style else ""
-        text += f", to brew {display.volume(brew.volume_l)}{beer} at {display.units.gravity(brew.og_plato)}"
+        text += f", to fill with {display.volume(brew.volume_l)}{beer} at {display.units.gravity(brew.og_plato)}"
     return f"{text} ({booking.note})" if booking.note else text
 
 

@@ -25,10 +25,18 @@ def news_since(
     since: datetime, tanks: Iterable[TankStatus], alerts: Iterable[Alert], display: DisplayUnits
 ) -> list[News]:
     """Return the newest first. Of a tank's samples, only its latest is listed."""
-    news = [one for tank in tanks for one in _tank_news(tank, since, display)]
+    news = _each_entry_once(one for tank in tanks for one in _tank_news(tank, since, display))
     news += filter(None, (_alert_news(alert) for alert in alerts if alert.time > since))
     # Every partition raises its own copy of an alert about the whole cellar.
     return sorted(dict.fromkeys(news), key=lambda one: one.time, reverse=True)
+
+
+def _each_entry_once(news: Iterable[News]) -> list[News]:
+    """Keep one line for an entry that several tanks have, because their batch was split after it."""
+    kept: dict[object, News] = {}
+    for one in news:
+        kept.setdefault((one.time, one.text, one.entry[1]) if one.entry else one, one)
+    return list(kept.values())
 
 
 def _tank_news(tank: TankStatus, since: datetime, display: DisplayUnits) -> Iterator[News]:

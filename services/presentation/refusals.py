@@ -8,52 +8,9 @@ import re
 from collections.abc import Callable, Mapping
 
 from fermtwin.services.presentation.display_units import DisplayUnits
+from fermtwin.services.presentation.labels import CHOOSABLE_FIELDS, LABELS
 from fermtwin.twin.chemistry.units import to_celsius
 
-LABELS = {
-    "tank_id": "Tank",
-    "to_tank_id": "To tank",
-    "batch_id": "Batch",
-    "to_batch_id": "Name of that part",
-    "name": "Name",
-    "brand": "Brand",
-    "style": "Style",
-    "time": "Time",
-    "kind": "Kind",
-    "note": "Note",
-    "plato": "Gravity",
-    "og_plato": "Original gravity",
-    "real_extract_plato": "Real extract",
-    "temp_c": "Temperature",
-    "setpoint_c": "Setpoint",
-    "hydrometer_temp_c": "Hydrometer read at",
-    "calibration_temp_c": "Calibrated at",
-    "wort_correction_factor": "Wort correction factor",
-    "ph": "pH",
-    "pressure_bar": "Pressure (bar)",
-    "abv_percent": "Alcohol (%)",
-    "sugar_g_l": "Residual sugar (g/L)",
-    "nitrogen_mg_l": "Nitrogen (mg/L)",
-    "diacetyl_mg_l": "Total diacetyl (mg/L)",
-    "volume_l": "Volume",
-    "extract_kg": "Sugar",
-    "amount": "Amount",
-    "amount_unit": "Amount's unit",
-    "yeast_strain": "Yeast strain",
-    "yeast_generation": "Yeast generation",
-    "pitch_rate": "Pitch rate",
-    "gravity_unit": "Gravity's unit",
-    "temp_unit": "Temperature's unit",
-    "volume_unit": "Volume's unit",
-    "time_zone": "Time zone",
-    "quiet_hours": "Quiet hours",
-    "digest_time": "Digest",
-    "tanks": "Tanks",
-    "prices": "Prices",
-    "room_c": "Room temperature",
-    "capacity_kw": "Capacity",
-    "needed_at": "Needed at",
-}
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _TEMP = rf"({_NUMBER}) °([CF])"
 _LIMIT_WORDS = {
@@ -62,7 +19,6 @@ _LIMIT_WORDS = {
     "less than or equal to": "at most",
     "less than": "less than",
 }
-_OWN_COLUMNS = "add a Batch column that tells them apart, or take out the device's column if they share a tank"
 # These sentences name a field or an option, and no quantity.
 _REPLACEMENTS = {
     r"to_batch_id needs to_tank_id": "say which tank that part goes to",
@@ -74,14 +30,9 @@ _REPLACEMENTS = {
     r"give --gravity-unit (?:sg|oechsle|plato)[^\n]*": "choose its unit under “Its gravity”",
     r"give --temp-unit c or f": "choose its unit under “Its temperature”",
     r"give --day-first or --month-first": "choose which comes first under “Its dates”",
-    r"or name the columns with --column time=HEADER --column plato=HEADER": "such as Date and Gravity",
-    r"name it with --column time=HEADER or --column hours=HEADER": "head one column Date, Time or Hours",
-    r"name it with --column plato=HEADER, or say there is none with --column plato=": (
-        "head that column Gravity or, if there is none, take out the columns that are not measurements"
-    ),
+    r"(?:save it as CSV with a header, or name the columns with|name it with|choose one with|give) "
+    rf"--column (?:{'|'.join(CHOOSABLE_FIELDS)})=.*": "say which column holds what under “Its columns”",
     r"give --column hours=HEADER": "head that column Hours",
-    r"give --column (?:batch|tank)_id=.{0,500} if they share a tank": _OWN_COLUMNS,
-    r"or give --column device= if": "or take out the device's column if",
 }
 
 
@@ -91,6 +42,7 @@ def reworded(reason: str, display: DisplayUnits, labels: Mapping[str, str] = LAB
         reason = re.sub(pattern, replacement, reason)
     for pattern, reword in _WITH_QUANTITIES.items():
         reason = _with_quantities(reason, pattern, reword, display)
+    reason = re.sub(r"(?<=could each hold )\w+", lambda field: f"“{labels.get(field[0], field[0])}”", reason)
     return re.sub(r"(?:^|(?<=[:;] ))\w+(?=: )", lambda field: labels.get(field[0], field[0]), reason)
 
 

@@ -85,7 +85,7 @@ def tank_schedule(
     for number, booking in enumerate(row.bookings):
         needed_at, brew = max(booking.needed_at or now, now), booking.brew
         until = needed_at + (stay_of(brew.brand) if brew else NO_BREW_STAY)
-        name = (brew.brand or brew.style or "A brew") if brew else booking.note or "Needed"
+        name = (brew.brand or brew.style or "A batch") if brew else booking.note or "Needed"
         row.bars.append(Bar("planned", needed_at, until, name))
         if brew:
             row.bars.append(Bar("cleaning", until, until + _cleaning(row.bookings[number + 1 :])))

@@ -1,4 +1,4 @@
-"""Reads the alerts topic, for `fermtwin watch` and the API."""
+"""Reads the alerts topic, for `fermtwin watch`."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,14 +8,6 @@ from fermtwin.services.alert_subjects import matter_of
 from fermtwin.services.storage.interface import Storage
 from fermtwin.services.storage.topics import OUTPUTS
 from fermtwin.twin.schema.outputs import Alert
-
-RECENT_ALERTS = 1_000  # of each partition
-
-
-def recent_alerts(storage: Storage) -> list[Alert]:
-    """Return the latest raisings, acknowledgements and clearings, each once."""
-    with storage.open_reader([OUTPUTS["alert"]], last=RECENT_ALERTS) as reader:
-        return list(_unseen(reader.drain(), set()))
 
 
 def follow_alerts(storage: Storage) -> Iterator[Alert]:

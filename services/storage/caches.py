@@ -1,11 +1,11 @@
-"""In-memory copies of the registry and of the latest rejections, which spare each request a read from the log."""
+"""In-memory copies of the registry and of the latest alerts and rejections, which spare each request a read."""
 
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
@@ -13,15 +13,18 @@ from fermtwin.services.storage.errors import StorageError
 from fermtwin.services.storage.interface import Reader, Storage
 from fermtwin.services.storage.registry import AnyRecord, Device, Preferences, Registry, store
 from fermtwin.services.storage.shared_writer import SharedWriter
-from fermtwin.services.storage.topics import OUTPUTS, REGISTRY
+from fermtwin.services.storage.topics import OUTPUTS, PARTITIONS, REGISTRY
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.schema.outputs import Rejected
+from fermtwin.twin.schema.outputs import Alert, Rejected
 
 KEPT_REJECTIONS = 2_000
 INITIAL_REJECTIONS = 50  # This many are read from each partition on connecting.
+INITIAL_ALERTS = 1_000  # of each partition
+KEPT_ALERTS = PARTITIONS * INITIAL_ALERTS
 REFRESH_SECONDS = 1.0
 
 Changed = TypeVar("Changed", bound=AnyRecord)
+Kept = TypeVar("Kept", Alert, Rejected)
 
 
 class _Follower:
@@ -118,40 +121,45 @@ class RegistryCache:
             yield
 
 
-class RecentRejections:
-    """The latest inputs that any worker or gateway has rejected."""
+class RecentOutputs(Generic[Kept]):
+    """The latest messages of one topic of outputs, from every worker and gateway."""
 
-    def __init__(self) -> None:
-        self._rejections: deque[Rejected] = deque(maxlen=KEPT_REJECTIONS)
-        self._follower = _Follower(lambda values: self._rejections.extend(parse_rejections(values)))
+    def __init__(self, model: type[Kept], most: int) -> None:
+        self._model: type[Kept] = model
+        self._outputs: deque[Kept] = deque(maxlen=most)
+        self._follower = _Follower(self._take)
 
-    def latest(self) -> list[Rejected]:
-        """Return the rejections in the order in which they were read."""
-        return list(self._rejections.copy())
+    def latest(self) -> list[Kept]:
+        """Return the outputs in the order in which they were read or, during an outage, as last known."""
+        with suppress(StorageError):
+            self.refresh()
+        return list(self._outputs.copy())
 
     def refresh(self) -> None:
-        """Read the rejections that have been written since the last call. It does nothing while the log is away."""
+        """Read the outputs that have been written since the last call. It does nothing while the log is away."""
         self._follower.refresh()
 
     @contextmanager
     def following(self, reader: Reader) -> Iterator[None]:
         """Start afresh, and refresh from this reader for the length of the block."""
-        self._rejections.clear()
+        self._outputs.clear()
         with self._follower.following(reader):
             yield
 
-
-def parse_rejections(values: Iterable[bytes]) -> Iterator[Rejected]:
-    """Yield the rejections among a topic's messages, skipping whatever another program wrote there."""
-    for value in values:
-        with suppress(ValidationError):
-            yield Rejected.model_validate_json(value)
+    def _take(self, values: Iterable[bytes]) -> None:
+        for value in values:
+            with suppress(ValidationError):  # Another program may have written it.
+                self._outputs.append(self._model.model_validate_json(value))
 
 
 def keep_connected(
-    storage: Storage, shared_writer: SharedWriter, registry: RegistryCache, rejections: RecentRejections
+    storage: Storage,
+    shared_writer: SharedWriter,
+    registry: RegistryCache,
+    rejections: RecentOutputs[Rejected],
+    alerts: RecentOutputs[Alert],
 ) -> Iterator[float]:
-    """Connect the shared writer and both caches, and refresh the caches in each step of a background task.
+    """Connect the shared writer and the caches, and refresh those in each step of a background task.
 
     The writer comes up last, so `shared_writer.is_up` also means that the registry has been read.
     """
@@ -159,11 +167,14 @@ def keep_connected(
         storage.open_writer() as writer,
         storage.open_reader([REGISTRY]) as registry_reader,
         storage.open_reader([OUTPUTS["rejected"]], last=INITIAL_REJECTIONS) as rejections_reader,
+        storage.open_reader([OUTPUTS["alert"]], last=INITIAL_ALERTS) as alerts_reader,
         registry.following(registry_reader),
         rejections.following(rejections_reader),
+        alerts.following(alerts_reader),
         shared_writer.sharing(writer),
     ):
         while True:
             registry.refresh()
             rejections.refresh()
+            alerts.refresh()
             yield REFRESH_SECONDS

@@ -34,7 +34,7 @@ def normal(form: Form) -> Reply:
     """Note that the cause of the alert on the screen is normal for this beer, which its brand learns too."""
     alert = alert_on_screen(form)
     note = form.make(events.Note, batch_id=alert.batch_id, normal=alert.kind, note=normal_note(alert.kind))
-    return form.send(note, "Noted as normal for this beer. That can be undone in the diary.")
+    return form.send(note, "Noted as normal. That can be undone in the diary.")
 
 
 def stage(form: Form) -> Reply:

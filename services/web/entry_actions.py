@@ -22,7 +22,7 @@ from fermtwin.services.web.floats import move_floats, tank_with_beer
 from fermtwin.services.web.forms import Form, Reply
 from fermtwin.services.web.views.entry import NO_RECIPE, page_of, record_with_entry, tank_page
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.formats.recipe_file import load_recipe, recipe_paths
+from fermtwin.twin.formats.recipe_file import recipe_named
 from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.record.checks import WHOLE_WITHIN
 from fermtwin.twin.schema import events
@@ -174,12 +174,9 @@ def _changed_plans(form: Form, pitch: events.BatchStarted, values: dict[str, Any
 
 
 def _recipe(form: Form) -> Recipe | None:
-    folder = form.queries.settings.recipes
     if form["recipe"] in ("", NO_RECIPE):
         return None
-    if form["recipe"] not in recipe_paths(folder):
-        raise InputError("That recipe is no longer there")
-    return load_recipe(form["recipe"], folder)
+    return recipe_named(form["recipe"], form.queries.settings.recipes)
 
 
 # Each function's name is the last part of its form's address.

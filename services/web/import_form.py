@@ -12,7 +12,7 @@ from typing import Any, get_args
 from aiohttp.web import FileField
 
 from fermtwin.services.imports.apply import apply_plan, one_import_at_a_time
-from fermtwin.services.imports.column_chooser import chooser_for, chosen_columns, pointing_to_chooser
+from fermtwin.services.imports.column_chooser import chooser_for, chosen_columns
 from fermtwin.services.imports.plan import Plan, plan_import
 from fermtwin.services.imports.sameness import Calendar
 from fermtwin.services.imports.sheet import Sheet
@@ -63,7 +63,7 @@ def _import(form: Form) -> Reply:
         if not (form["preview"] and error.layout and error.layout.examples):
             raise
         chooser = chooser_for(error.layout, is_open="--column" in str(error) or bool(error.layout.chosen))
-        return PreviewReply(pointing_to_chooser(str(error)), complete=False, chooser=chooser, is_read=False)
+        return PreviewReply(str(error), complete=False, chooser=chooser, is_read=False)
     plan = plan_import(form.queries, sheet, calendar, form.by or None, form["tank"] or None, answers)
     if form["preview"]:
         message = "Nothing is saved yet." if plan.steps else "There is nothing to change."
@@ -105,8 +105,7 @@ def _preview(plan: Plan, sheet: Sheet, calendar: Calendar, message: str) -> Prev
         f"{message} {preview.summary()}",
         complete=False,
         sections=[
-            section._asdict()
-            | {"lines": [reworded(pointing_to_chooser(line), preview.display) for line in section.lines]}
+            section._asdict() | {"lines": [reworded(line, preview.display) for line in section.lines]}
             for section in preview.sections()
         ],
         choices=[choice._asdict() | {"name": CHOICE_PREFIX + choice.key} for choice in preview.choices],

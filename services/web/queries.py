@@ -9,10 +9,11 @@ from fermtwin.services.notify.channels import NotificationChannel
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.services.queries import CellarQueries
 from fermtwin.services.settings import Settings
-from fermtwin.services.storage.caches import RecentRejections, RegistryCache
+from fermtwin.services.storage.caches import RecentOutputs, RegistryCache
 from fermtwin.services.storage.registry import Registry
 from fermtwin.services.storage.shared_writer import SharedWriter
 from fermtwin.services.worker.worker import Worker
+from fermtwin.twin.schema.outputs import Alert, Rejected
 
 
 class ServiceQueries(CellarQueries):
@@ -25,7 +26,8 @@ class ServiceQueries(CellarQueries):
         worker: Worker,
         shared_writer: SharedWriter,
         registry: RegistryCache,
-        rejections: RecentRejections,
+        rejections: RecentOutputs[Rejected],
+        alerts: RecentOutputs[Alert],
         is_simulated: bool,
     ) -> None:
         super().__init__(worker.context.storage, live_settings.given)
@@ -37,6 +39,7 @@ class ServiceQueries(CellarQueries):
         self.rejections = rejections
         self.is_simulated = is_simulated  # It is true of the demo, whose tanks are not real.
         self.person_name = ""  # of whoever is looking
+        self._alerts = alerts
         self._worker = worker
 
     def seen_by(self, person_name: str) -> Self:
@@ -67,6 +70,10 @@ class ServiceQueries(CellarQueries):
 
     def read_registry(self) -> Registry:
         return self.registry.current
+
+    def recent_alerts(self) -> list[Alert]:
+        """Return the latest raisings, acknowledgements and clearings of alerts, each once and in no order."""
+        return list({alert.id: alert for alert in self._alerts.latest()}.values())
 
     def outage_causes(self) -> dict[str, str]:
         """Return why each part of this worker's service is failing, by the name of the part or of the channel."""

@@ -14,6 +14,7 @@ from plotly.offline import get_plotlyjs
 
 from fermtwin.services.commands.sender import CommandPending
 from fermtwin.services.commands.slips import LikelySlip
+from fermtwin.services.presentation.descriptions import as_sentence
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.services.presentation.refusals import reworded
 from fermtwin.services.storage.errors import CacheError
@@ -170,7 +171,7 @@ class Page:
         else:
             status = next((code for kind, code in _ERROR_STATUSES.items() if isinstance(error, kind)), 503)
         if request.method == "POST":
-            reply = Reply(reason[:1].upper() + reason[1:], complete=False, asks=isinstance(error, LikelySlip))
+            reply = Reply(as_sentence(reason), complete=False, asks=isinstance(error, LikelySlip))
             return web.json_response(asdict(reply), status=status)
         if status == 401:
             registry = self._queries.registry.current

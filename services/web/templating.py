@@ -12,6 +12,7 @@ from fermtwin.services.presentation.attention import most_severe_first
 from fermtwin.services.presentation.cooling import describe_chance, describe_chiller, describe_load, prices_text
 from fermtwin.services.presentation.descriptions import (
     MODES,
+    as_sentence,
     can_be_normal,
     describe_booking,
     describe_finish,
@@ -38,6 +39,7 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters["unbroken"] = _unbroken
 TEMPLATES.globals |= {
+    "as_sentence": as_sentence,
     "headline": headline,
     "most_severe_first": most_severe_first,
     "MODES": MODES,

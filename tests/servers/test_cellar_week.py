@@ -105,13 +105,13 @@ def test_a_week_of_a_brewery(one_machine, browser):
         for label, value in {"Planned brand": "Helles", "Planned OG": "11.5", "Planned size": "2000"}.items():
             office.get_by_label(label).fill(value)
         button(office, "Book it").click()
-        expect(line(office, None, tank_id)).to_contain_text("to brew 2,000 L of Helles")
+        expect(line(office, None, tank_id)).to_contain_text("to fill with 2,000 L of Helles")
     expect(office.locator(".callout", has_text="Clash")).to_have_text([re.compile("FV10 Clash.*9010", re.DOTALL)])
     button(line(office, None, "FV10"), "Cancel").click()
     expect(office.locator(".track .clash")).to_have_count(0)
     expect(office.get_by_role("row", name="Glycol")).to_contain_text("of 5 kW")
     office.goto("/")
-    expect(line(office, "Tomorrow", "FV19")).to_contain_text("Brew 2,000 L of Helles")
+    expect(line(office, "Tomorrow", "FV19")).to_contain_text("Fill with 2,000 L of Helles")
 
     # Thursday. The brew fills its booking, and a what-if is drawn where it is asked.
     floor.wait(24)
@@ -121,7 +121,7 @@ def test_a_week_of_a_brewery(one_machine, browser):
     button(phone, "Start the batch").tap()
     expect(button(phone, "Save the sample")).to_be_in_viewport()
     expect(phone.locator("#tasks")).to_contain_text("Spund at 4.0 °P")
-    assert "to brew" not in floor.get("/schedule").text
+    assert "to fill with" not in floor.get("/schedule").text
     phone.goto("/tank?id=FV10")
     phone.get_by_label("What if").fill("14")
     button(phone, "Ask").tap()

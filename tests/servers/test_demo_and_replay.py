@@ -51,7 +51,7 @@ def test_the_brewery_opens_with_a_days_work_and_a_history_and_takes_a_visitors_e
     page = browser.new_page()
     wait_for(lambda: "planned around" in page.request.get(address).text(), 120)
     page.goto(address)
-    for text in ("Stuck?", "May not be free in time", "Overdue", "Spund", "Tomorrow", "Brew 4,000 L"):
+    for text in ("Stuck?", "May not be free in time", "Overdue", "Spund", "Tomorrow", "Fill with 4,000 L"):
         expect(page.locator("main")).to_contain_text(text, timeout=30_000)
     expect(page.locator("main")).not_to_contain_text("The plant")  # It would say why commands are not followed.
     page.get_by_role("button", name="Passed").first.click()

@@ -41,7 +41,7 @@ def test_a_float_in_sanitiser_leaves_a_finished_beer_as_it_was(between_h, betwee
     forecasts, standing = play(hours, plato)
     assert forecasts[-1].abv_percent == pytest.approx(5.8, abs=0.2)
     assert "finished" in standing
-    assert standing["sensor_fault"].severity == "warning" and "out of the beer" in standing["sensor_fault"].message
+    assert standing["sensor_fault"].severity == "warning" and "out of the liquid" in standing["sensor_fault"].message
 
 
 @pytest.mark.parametrize(("step_h", "gap"), [(0.5, (0, 0)), (0.5, (30, 44)), (0.5, (4, 50)), (24, (0, 0))])

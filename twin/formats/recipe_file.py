@@ -22,6 +22,14 @@ def recipe_paths(own: Path | None = None) -> dict[str, Path]:
     }
 
 
+def recipe_named(name: str, own: Path | None = None) -> Recipe:
+    """Load a recipe by its name alone. A name that comes over the network must never be taken for a path."""
+    paths = recipe_paths(own)
+    if name not in paths:
+        raise InputError(f"no such recipe: expected one of {', '.join(paths)}")
+    return load_recipe(paths[name])
+
+
 def load_recipe(name: str | Path, own: Path | None = None) -> Recipe:
     """Load a recipe by its name or by a file's path, or raise `InputError` with the cause."""
     named = {stem.casefold(): path for stem, path in recipe_paths(own).items()}

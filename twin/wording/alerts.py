@@ -41,7 +41,7 @@ _FERMENTATION = {
     "in_range": Wording("Gravity is in its expected range, at {plato:gravity}."),
     "soaking": Wording("It is soaking, and has had no yeast yet."),
     "stopped_on_purpose": Wording("It has been stopped at {plato:gravity} on purpose."),
-    "called_normal": Wording("That is normal for this beer."),
+    "called_normal": Wording("That is normal for this batch."),
     "stopped": Wording("It has now all but stopped."),
     "falling_again": Wording("Gravity is falling again, and is at {plato:gravity}."),
     "picked_up": Wording("It has picked up again, and is at {plato:gravity}."),
@@ -68,12 +68,14 @@ _GRAVITY_COURSE = {
     "behind_band": Wording(f"Behind its brand: {_BAND}.", _CHECK_PITCH),
     "ahead_of_band": Wording(
         f"Ahead of its brand: {_BAND}.",
-        "Check the temperature and the original gravity. Late in a batch, check for hop creep or wild yeast.",
+        "Check the temperature and the original gravity. "
+        "Late in a batch, look for wild yeast or, in a dry-hopped beer, hop creep.",
     ),
     "back_in_band": Wording("Back inside its brand's band, at {plato:gravity}."),
     "past_its_end": Wording(
         "Still falling, at {plato:gravity}, when this brand is expected to end no lower than {lowest_plato:gravity}.",
-        "Take a sample, to rule out a drifting sensor. Then look for hop creep or wild yeast, and do not package yet.",
+        "Take a sample, to rule out a drifting sensor. Then look for wild yeast or, in a dry-hopped beer, hop creep. "
+        "Do not package yet.",
     ),
     "band_over": Wording("The brand's band no longer applies to this batch."),
 }
@@ -156,7 +158,7 @@ _SENSORS = {
         "Restart the sensor, and check the tank by hand. Its readings are ignored until they change.",
     ),
     "out_of_the_beer": Wording(
-        "The float seems to be out of the beer: it suddenly reads like water. Has the batch ended?",
+        "The float seems to be out of the liquid: it suddenly reads like water. Has the batch ended?",
         "If so, end the batch. If not, put the float back. Its readings are ignored until then.",
     ),
     "sample_disagrees": Wording(
@@ -237,7 +239,7 @@ FRAGMENTS = {
     "gravity": "{value:gravity}",
     "attenuation": "at {percent:.0f} % apparent attenuation",
     "residual_sugar": "with {sugar_g_l:g} g/L of sugar in the last sample",
-    "fill": "More wort",
+    "fill": "A top-up",
     "addition": "An addition ({kind})",
     "confirm_beer": "Confirm with a sample, and test for diacetyl before you crash or package it.",
     "confirm_crashed": "Confirm with a sample before you package it.",

@@ -57,7 +57,7 @@ async function sendPost(key, filledForm) {
     body.set(name.replace(/^[^.]*/, "age_s"), Math.max(Date.now() - typedMs, 0) / 1000);
   }
   postsInFlight.add(key);
-  const reply = await post(address, body, AbortSignal.timeout(TIMEOUT_MS)).finally(() => postsInFlight.delete(key));
+  const reply = await post(address, body, { signal: AbortSignal.timeout(TIMEOUT_MS) }).finally(() => postsInFlight.delete(key));
   const isRefused = (name) => {
     if (reply.complete || reply.mayRetry) return false;
     const isOfRow = name.includes(".") && Object.keys(reply.rows ?? {}).length;

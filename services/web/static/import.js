@@ -62,9 +62,8 @@
     body.set("shown_units", document.body.dataset.units);
     form.ariaBusy = "true";
     showReply(form, { message: body.has("confirm") ? "Importing…" : "Reading…", complete: true });
-    const reply = await fetch(form.getAttribute("action"), { method: "POST", body, headers: { "X-Requested-With": "fermtwin" } })
-      .then((response) => response.json())
-      .catch(() => ({ message: "No answer from fermtwin, or the file has changed. Choose it again: that is safe." }));
+    const unanswered = "No answer from fermtwin, or the file has changed. Choose it again: that is safe.";
+    const reply = await post(form.getAttribute("action"), body, { unanswered });
     form.ariaBusy = null;
     if (isOutdated && body.has("preview")) return preview();
     if (reply.complete) form.reset();

@@ -3,6 +3,7 @@
 
 const REFRESH_MS = 3000;
 const TIMEOUT_MS = 10000;
+const UNANSWERED = "No answer from fermtwin, so this may not be saved. Trying again is safe.";
 // A snooze form that is merely left open must not keep new alerts off the page.
 const IN_USE = "details[open]:not(.snooze, [id]), input:not([type=checkbox]):focus, .snooze :is(select, textarea):focus";
 const byId = (id) => document.getElementById(id);
@@ -32,12 +33,12 @@ function showReply(form, { message, lines = [], rows = {}, complete, asks, isKep
 }
 
 // Returns a form's reply. `mayRetry` says that there was none, or that fermtwin cannot save anything just now.
-async function post(address, body, signal) {
+async function post(address, body, { signal, unanswered = UNANSWERED } = {}) {
   try {
     const response = await fetch(address, { method: "POST", body, signal, headers: { "X-Requested-With": "fermtwin" } });
     return { ...(await response.json()), mayRetry: response.status === 202 || response.status >= 500 };
   } catch {
-    return { message: "No answer from fermtwin, so this may not be saved. Trying again is safe.", mayRetry: true };
+    return { message: unanswered, mayRetry: true };
   }
 }
 

@@ -15,7 +15,7 @@ from fermtwin.services.presentation.tank_chart import tank_figure
 from fermtwin.services.queries import CellarQueries
 from fermtwin.services.web.views.accuracy import accuracy_view
 from fermtwin.services.web.views.brands import brand_view, brands_view
-from fermtwin.services.web.views.earlier_batches import earlier_batches, earlier_curves
+from fermtwin.services.web.views.earlier_batches import earlier_batches
 from fermtwin.twin.errors import InputError
 
 SEARCH_FIELDS = ("text", "brand", "tank", "state", "from", "to")
@@ -67,16 +67,16 @@ def batch_view(queries: CellarQueries, query: Mapping[str, str]) -> dict[str, An
     batch = archive.summary(record.id)
     relatives = {"From": batch.parent_ids, "Went into": batch.child_ids} if batch else {}
     until = record.course.ended or (queries.now() if record.is_running else record.started.time)
-    curves = earlier_curves(queries, record.started)
+    earlier = earlier_batches(queries, record.started)
     twin = StoredBatch(with_whole_curves(record)).twin(0, until)
     return {
         "record": record,
         "batch": batch,
         "relatives": {label: list(filter(None, map(archive.summary, ids))) for label, ids in relatives.items()},
         "insight": queries.insight(record),
-        "earlier": earlier_batches(queries, record.started),
+        "earlier": earlier.batches,
         "usual": next(iter(archive.groups("brand", record.started.brand or "")), None),
-        "figure": tank_figure(Tank(), twin, None, None, queries.display_units, until, curves),
+        "figure": tank_figure(Tank(), twin, None, None, queries.display_units, until, earlier.curves),
         "is_filling": archive.is_filling,
     }
 

@@ -11,7 +11,7 @@ from fermtwin.services.presentation.parse import parse_celsius, parse_number, pa
 from fermtwin.services.web.forms import Form, Reply
 from fermtwin.services.web.queries import ServiceQueries
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.formats.recipe_file import load_recipe, recipe_paths
+from fermtwin.twin.formats.recipe_file import recipe_named
 from fermtwin.twin.schema.events import Acknowledgement, TankBooked
 
 
@@ -70,9 +70,6 @@ def book_tank(form: Form) -> Reply:
     needed_at = parse_time(form["needed_at"], display)
     if needed_at is None:
         raise InputError("Say when the tank is needed")
-    folder = queries.settings.recipes
-    if form["recipe"] and form["recipe"] not in recipe_paths(folder):  # `load_recipe` would also take any path.
-        raise InputError("There is no such recipe")
     brew = cooling.planned_brew(
         queries,
         tank_id,
@@ -80,7 +77,7 @@ def book_tank(form: Form) -> Reply:
         style=form["style"] or None,
         og_plato=parse_plato(form["gravity"], display),
         volume_l=form.litres("volume"),
-        recipe=load_recipe(form["recipe"], folder) if form["recipe"] else None,
+        recipe=recipe_named(form["recipe"], queries.settings.recipes) if form["recipe"] else None,
     )
     booking_id = cooling.booking_id_for(needed_at)
     return form.send(

@@ -1,5 +1,7 @@
 """Finds the earlier batches of a brand, which are drawn behind a batch on its own page and on its tank's."""
 
+from typing import NamedTuple
+
 from fermtwin.services.archive.curves import GravityCurve
 from fermtwin.services.archive.summary import ArchivedBatch
 from fermtwin.services.queries import CellarQueries
@@ -9,18 +11,22 @@ from fermtwin.twin.schema.events import BatchStarted
 EARLIER_BATCHES = 4
 
 
-def earlier_batches(queries: CellarQueries, started: BatchStarted) -> list[ArchivedBatch]:
+class EarlierBatches(NamedTuple):
+    """Some batches, and the name and the curve of each that has a gravity."""
+
+    batches: list[ArchivedBatch]
+    curves: list[tuple[str, GravityCurve]]
+
+
+def earlier_batches(queries: CellarQueries, started: BatchStarted) -> EarlierBatches:
     """Return the latest ended batches of a batch's brand that were pitched before it."""
     if not started.brand:
-        return []
-    return queries.archive.search(brand=started.brand, running=False, until=started.time, limit=EARLIER_BATCHES)[0]
-
-
-def earlier_curves(queries: CellarQueries, started: BatchStarted) -> list[tuple[str, GravityCurve]]:
-    """Return the name and the curve of each of those batches."""
+        return EarlierBatches([], [])
     try:
-        batches = earlier_batches(queries, started)
-        curves = queries.archive.gravity_curves(batch.record_id for batch in batches) if batches else {}
+        archive = queries.archive
+        batches, _ = archive.search(brand=started.brand, running=False, until=started.time, limit=EARLIER_BATCHES)
+        curves = archive.gravity_curves(batch.record_id for batch in batches)
     except StorageError:  # A running tank must be shown even while the archive cannot be read.
-        return []
-    return [(batch.batch_id, curves[batch.record_id]) for batch in batches if batch.record_id in curves]
+        return EarlierBatches([], [])
+    named = [(batch.batch_id, curves[batch.record_id]) for batch in batches if batch.record_id in curves]
+    return EarlierBatches(batches, named)

@@ -17,7 +17,7 @@ from fermtwin.services.presentation.tank_chart import tank_figure
 from fermtwin.services.queries import clock_has_stopped
 from fermtwin.services.web.floats import floats_in
 from fermtwin.services.web.queries import ServiceQueries
-from fermtwin.services.web.views.earlier_batches import earlier_curves
+from fermtwin.services.web.views.earlier_batches import earlier_batches
 from fermtwin.services.web.views.when import answer_when
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.formats.recipe_file import recipe_paths
@@ -60,7 +60,7 @@ def tank_view(queries: ServiceQueries, query: Mapping[str, str]) -> dict[str, An
     if proposal and proposal.expires_at <= now:
         proposal = None
     what_if = _what_if(cellar, tank_id, query.get("try", ""), display)
-    recipe, earlier = tank.batch.started.recipe, earlier_curves(queries, tank.batch.started)
+    recipe, earlier = tank.batch.started.recipe, earlier_batches(queries, tank.batch.started).curves
     return view | {
         "authority": queries.authorities([status], now).get(tank_id),
         "floats": floats_in(queries.read_registry(), tank_id),

@@ -10,9 +10,10 @@ import pytest
 from fermtwin.control import Cellar
 from fermtwin.services.presentation.agenda import agenda_of
 from fermtwin.services.presentation.display_units import DisplayUnits
+from fermtwin.services.presentation.news import news_since
 from fermtwin.services.presentation.schedule import Window, tank_schedule
 from fermtwin.services.web.views import today
-from fermtwin.twin import Sample, TankBooked
+from fermtwin.twin import Addition, Sample, TankBooked, Transfer
 from helpers import ALE, TANK, at, lines, tick, unadvised
 
 TASKS = [{"action": action, "day": day} for action, day in (("spund", 1), ("dry_hop", 2), ("harvest_yeast", 3))]
@@ -61,6 +62,15 @@ def test_cleaning_and_a_planned_brew_count_towards_a_clash():
     assert clashes(replace(empty, bookings=[first, booked(24 + 245)]), 2) == []
     [clash] = clashes(replace(empty, bookings=[first, booked(24 + 245, cleaning_hours=8)]), 2)
     assert "the planned Helles would leave it clean on Sun 12 May, 08:00" in clash
+
+
+def test_a_task_that_was_done_before_a_split_is_news_once():
+    cellar, recipe = Cellar(), {"temp_c": 20, "min_c": 16, "max_c": 24, "tasks": TASKS}
+    hops = Addition(tank_id=TANK, time=at(48), kind="dry_hop")
+    split = Transfer(tank_id=TANK, time=at(49), to_tank_id="FV2", volume_l=100, to_batch_id="part")
+    cellar.process([tick(50), *unadvised(recipe=recipe), hops, split])
+    [news] = news_since(at(24), cellar.statuses(), [], DisplayUnits())
+    assert news.text == "Done: Dry hop on day 2"
 
 
 def test_the_news_lasts_for_a_visit_and_the_next_visit_starts_afresh(own_site, monkeypatch):
@@ -125,5 +135,5 @@ def test_a_first_temperature_that_was_typed_in_the_wrong_unit_is_questioned(site
 def test_a_brew_that_cannot_fit_its_tank_is_not_booked(site):
     site.do("save_tank", name="Small", volume="10")
     brew = {"tank": "Small", "needed_at": site.ago(-50), "gravity": "1.050"}
-    assert "holds 10 bbl, so a brew of 100 bbl" in site.do("book_tank", **brew, volume="100")[1]
+    assert "holds 10 bbl, so 100 bbl" in site.do("book_tank", **brew, volume="100")[1]
     assert site.do("book_tank", **brew) == (200, "Booked.")

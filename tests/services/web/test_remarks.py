@@ -15,7 +15,7 @@ def test_one_tap_calls_a_stop_normal_and_a_stage_can_be_set(running, fermtwin, m
         wait_for(lambda: "Stuck?" in site.tank("FV1"), 10)
         alert = re.search(r'/do/normal" name="alert" value="(\w+)"', site.get("/tank", id="FV1").text)[1]
         assert site.do("normal", tank="FV1", alert=alert)[0] == 200
-        assert "Normal for this beer: stuck." in site.tank("FV1") and "Looks finished" in site.tank("FV1")
+        assert "Called normal: stuck." in site.tank("FV1") and "Looks finished" in site.tank("FV1")
         assert site.do("normal", tank="FV1", alert="gone") == (400, "That alert has changed, or is over")
 
         assert site.do("stage", tank="FV1", batch="B", stage="bottled")[0] == 400
