@@ -19,6 +19,8 @@ from fermtwin.twin.schema.outputs import Forecast, PlanPoint
 if TYPE_CHECKING:
     from fermtwin.twin.logs import LogOptions
 
+EVENTS_AT_ONCE = 500  # Progress is shown after each such piece of a log.
+
 
 @with_log_options
 def what_if(
@@ -44,7 +46,9 @@ def what_if(
     cellar = Cellar(load_models(model))
     # The batch is still running, so a tick takes the place of the event that would end it.
     *events, end = tank_events(logs)
-    outputs = cellar.process([*events, Tick(time=end.time + timedelta(seconds=1))])
+    played = [*events, Tick(time=end.time + timedelta(seconds=1))]
+    starts = console.tracked("Following the log", range(0, len(played), EVENTS_AT_ONCE))
+    outputs = [output for start in starts for output in cellar.process(played[start : start + EVENTS_AT_ONCE])]
     alternatives = {
         name: cellar.what_if(end.tank_id, [PlanPoint(hours=0, setpoint_c=temp_c)])
         for name, temp_c in setpoints_c.items()

@@ -95,7 +95,7 @@ def plan_import(
 def _batches_of(sheet: Sheet, tank_id: str | None) -> list[SheetBatch]:
     if tank_id is None:
         if sheet.batches and not any(batch.names_its_tank or batch.is_named for batch in sheet.batches):
-            raise InputError("This log names no tanks. Import it from its own tank's page")
+            raise InputError("this log names no tanks: give --tank, or name their column with --column tank_id=HEADER")
         return sheet.batches
     if any(batch.names_its_tank for batch in sheet.batches):
         if batches := [batch for batch in sheet.batches if tank_id in batch.tank_ids]:

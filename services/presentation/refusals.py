@@ -28,6 +28,7 @@ _REPLACEMENTS = {
     r"a sample needs a value in one of [\w, ]+": "a sample needs at least one value",
     r", or ask for a blend": ", or tick the box for a blend",
     r"give --gravity-unit (?:sg|oechsle|plato)[^\n]*": "choose its unit under “Its gravity”",
+    r"give --tank, or name their column .*": "choose “Tank” under “Its columns”, or use its tank's page",
     r"give --temp-unit c or f": "choose its unit under “Its temperature”",
     r"give --day-first or --month-first": "choose which comes first under “Its dates”",
     r"(?:save it as CSV with a header, or name the columns with|name it with|choose one with|give) "

@@ -113,7 +113,7 @@ def tank_figure(
     if proposal:
         _add_plan(temp, proposal, now_h + PLAN_SHOWN_H)
 
-    for panel, margin in ((gravity, 0.3), (temp, 0.3), (ph, 0.1)):
+    for panel, margin in ((gravity, 1.0), (temp, 0.3), (ph, 0.1)):
         _leave_room(panel, margin)
     panels = [panel for panel in (gravity, temp, ph) if panel.traces]
     figure = chart.stacked_figure(panels, axis.options(_end_h(panels, now_h)), _events(batch, display))

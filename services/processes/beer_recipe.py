@@ -9,7 +9,7 @@ from fermtwin.services.processes.draft import ProcessDraft, drafted
 from fermtwin.twin.chemistry.units import KG_PER_LB, LITRES_PER, plato_from_sg
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema.base import MAX_NAME_LENGTH
-from fermtwin.twin.schema.recipe import CRASH_BELOW_C, SLOWEST_RAMP_C_PER_H, USUAL_RAMP_C_PER_H
+from fermtwin.twin.schema.recipe import CRASH_BELOW_C, MAX_STEPS, SLOWEST_RAMP_C_PER_H, USUAL_RAMP_C_PER_H
 
 SG_RANGE = (0.97, 1.2)
 LARGEST_NUMBER = 1e9
@@ -49,6 +49,8 @@ class BeerRecipe:
 
     def draft(self, brand: str, display: DisplayUnits) -> ProcessDraft:
         """Return the process for a brand. Amounts become rates, so that they suit a batch of any size."""
+        if len(self.stages) > MAX_STEPS:
+            raise InputError(f"it has {len(self.stages):,} fermentation stages, and a process may have {MAX_STEPS}")
         stages = _up_to_the_crash(self.stages)
         steps, tasks = _schedule(stages)
         remarks = []

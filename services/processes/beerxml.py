@@ -13,13 +13,13 @@ MINUTES_PER_DAY = 24 * 60
 _STAGES = ("PRIMARY", "SECONDARY", "TERTIARY")  # `AGE` follows them, and is in the package.
 
 
-def read_beerxml(data: bytes) -> list[BeerRecipe]:
+def read_beerxml(text: str) -> list[BeerRecipe]:
     """Return a file's recipes. One that declares entities is refused, since they can fill memory or name files."""
     try:
-        root = fromstring(data, forbid_dtd=True)
+        root = fromstring(text, forbid_dtd=True)
     except DefusedXmlException:
         raise InputError("it has a DOCTYPE, which BeerXML does not use") from None
-    except (ParseError, LookupError, ValueError) as error:
+    except ParseError as error:
         raise InputError(f"it cannot be read as XML: {error}") from None
     recipes = [root] if root.tag == "RECIPE" else root.findall("RECIPE")
     if not recipes:
@@ -32,8 +32,8 @@ def _recipe(recipe: Element) -> BeerRecipe:
     og_sg, final_sg = _number(recipe, "OG"), _number(recipe, "FG")
     # A recipe that has not been brewed has only estimates. Those are for display, so they may be in any unit.
     estimates = [recipe.findtext(tag, "").upper() for tag in ("EST_OG", "EST_FG")]
-    if (og_sg or 0) <= 1 and all("SG" in text for text in estimates):
-        og_sg, final_sg = (read_number(text.replace("SG", ""), "EST_OG or EST_FG") for text in estimates)
+    if (og_sg or 0) <= 1 and all("SG" in estimate for estimate in estimates):
+        og_sg, final_sg = (read_number(one.replace("SG", ""), "EST_OG or EST_FG") for one in estimates)
     return BeerRecipe(
         name=read_name(recipe.findtext("NAME")),
         og_sg=og_sg,

@@ -11,10 +11,10 @@ from fermtwin.twin.errors import InputError
 Table = dict[str, Any]
 
 
-def read_brewfather(data: bytes) -> list[BeerRecipe]:
+def read_brewfather(text: str) -> list[BeerRecipe]:
     """Return the recipes of a file that holds a recipe, a batch, or a list of either."""
     try:
-        content = from_json(data)
+        content = from_json(text)
     except ValueError as error:
         raise InputError(f"it cannot be read as JSON: {error}") from None
     tables = _tables(content if isinstance(content, list) else [content])

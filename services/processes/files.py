@@ -1,6 +1,5 @@
 """Drafts a brand's process from a BeerXML or Brewfather file, which it tells apart by their content."""
 
-import codecs
 from typing import IO
 
 from fermtwin.services.presentation.display_units import DisplayUnits
@@ -9,6 +8,7 @@ from fermtwin.services.processes.beerxml import read_beerxml
 from fermtwin.services.processes.brewfather import read_brewfather
 from fermtwin.services.processes.draft import ProcessDraft
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.formats.text import decoded
 
 MAX_FILE_BYTES = 1_000_000
 MOST_LISTED_RECIPES = 10
@@ -26,11 +26,11 @@ def draft_from_file(file: IO[bytes], file_name: str, brand: str | None, display:
 def _recipes_in(data: bytes) -> list[BeerRecipe]:
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"it is larger than {MAX_FILE_BYTES // 1_000_000} MB")
-    data = data.removeprefix(codecs.BOM_UTF8).lstrip()
-    if data.startswith((b"{", b"[")):
-        return read_brewfather(data)
-    if data.startswith((b"<", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return read_beerxml(data)
+    text = decoded(data).lstrip()  # Brewing programs often declare one encoding, and write another.
+    if text.startswith(("{", "[")):
+        return read_brewfather(text)
+    if text.startswith("<"):
+        return read_beerxml(text)
     raise InputError("it is neither BeerXML nor Brewfather's JSON")
 
 

@@ -26,6 +26,7 @@ WAYS = {
     "UTF-16": lambda text: text.encode("utf-16"),
     "Windows": lambda text: text.replace("\n", "\r\n\r\n").encode("cp1252"),
     "old Mac": lambda text: text.replace("\n", "\r").encode(),
+    "from a web page": lambda text: text.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}").encode(),
     "capitals": lambda text: text.upper().encode(),
     "decimal comma": lambda text: text.replace(".5", ",5").encode(),
 }
@@ -64,6 +65,12 @@ def test_a_slip_is_named_and_no_secret_is_shown(text, cause):
     with pytest.raises(InputError, match=cause) as raised:
         load_settings()
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_fahrenheit_beyond_any_float_is_refused():
+    FILE.write_text(f"temp_f = {'9' * 400}\nmin_f = 60\nmax_f = 70")
+    with pytest.raises(InputError, match="temp_f"):
+        load_recipe(FILE)
 
 
 def test_tanks_keep_the_case_of_their_names():

@@ -1,6 +1,7 @@
 """Loads recipes from TOML files in °C or °F: the shipped ones, a cellar's own, or any file by its path."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,10 @@ def recipe_paths(own: Path | None = None) -> dict[str, Path]:
 
 def recipe_named(name: str, own: Path | None = None) -> Recipe:
     """Load a recipe by its name alone. A name that comes over the network must never be taken for a path."""
-    paths = recipe_paths(own)
-    if name not in paths:
-        raise InputError(f"no such recipe: expected one of {', '.join(paths)}")
-    return load_recipe(paths[name])
+    names = [stem.casefold() for stem in recipe_paths(own)]
+    if name.casefold() not in names:
+        raise InputError(f"no such recipe: expected one of {', '.join(names)}")
+    return load_recipe(name, own)
 
 
 def load_recipe(name: str | Path, own: Path | None = None) -> Recipe:
@@ -66,7 +67,7 @@ def _convert_to_celsius(table: dict[str, Any], fahrenheit: bool, file_name: str)
         if key_f not in table:
             continue
         value = table.pop(key_f)
-        if isinstance(value, int | float):
+        if isinstance(value, int | float) and abs(value) < sys.float_info.max:
             is_rate = "ramp" in key_f
             value = round(value / 1.8 if is_rate else to_celsius(float(value), "f"), 3)
         table[key_c] = value

@@ -11,6 +11,7 @@ from fermtwin.twin.errors import InputError
 
 MAX_TOML_BYTES = 1_000_000
 MAX_KEY_PARTS = 20  # The parser's time grows with the square of a dotted key's parts.
+_KEY = re.compile(r"^[ \t\xa0]*\w+[ \t\xa0]*=[ \t\xa0]*", re.MULTILINE)  # Web pages put no-break spaces around it.
 _DECIMAL_COMMA = re.compile(r"^([ \t]*\w+[ \t]*=[ \t]*-?\d+),(\d\d?[ \t]*(?:#.*)?)$", re.MULTILINE)
 
 
@@ -23,6 +24,11 @@ def read_text(path: Path, most_bytes: int) -> str:
         raise InputError(f"cannot be read: {error.strerror}") from None
     if len(data) > most_bytes:
         raise InputError(f"too large: the limit is {most_bytes // 10**6} MB")
+    return decoded(data)
+
+
+def decoded(data: bytes) -> str:
+    """Return the text in some bytes of UTF-8, UTF-16 or Windows-1252, with every line ending as a newline."""
     # These files have too few accents to tell one old code page from another, so only the common one is offered.
     # Valid UTF-8 is no accident, however odd its symbols look.
     matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
@@ -35,7 +41,8 @@ def read_text(path: Path, most_bytes: int) -> str:
 def read_toml(path: Path, named_by_users: str = "") -> dict[str, Any]:
     """Return a TOML file's table with its keys in lower case, except those inside the table `named_by_users`."""
     try:
-        text = _DECIMAL_COMMA.sub(r"\1.\2", read_text(path, MAX_TOML_BYTES))
+        text = _KEY.sub(lambda key: key[0].replace("\xa0", " "), read_text(path, MAX_TOML_BYTES))
+        text = _DECIMAL_COMMA.sub(r"\1.\2", text)
         if any(line.partition("#")[0].partition("=")[0].count(".") > MAX_KEY_PARTS for line in text.split("\n")):
             raise RecursionError
         return _lower_keys(tomllib.loads(text), named_by_users)

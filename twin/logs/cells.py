@@ -14,12 +14,12 @@ MOST_SHARED_CELLS = 20_000  # A column with more different cells than this is on
 GUARDED_TEXT = re.compile(r"'*[\s=+\-@]")
 
 
-def tidy(text: str) -> str:
-    """Return the text as one line of printable characters, with single spaces."""
+def tidy(text: str, also: str = "") -> str:
+    """Return the text as one line with single spaces, of the printable characters and those in `also`."""
     if text.isascii() and text.isprintable():
         return " ".join(text.split())
     words = unicodedata.normalize("NFC", text).split()
-    return " ".join("".join(filter(str.isprintable, word)) for word in words).strip()
+    return " ".join("".join(one for one in word if one.isprintable() or one in also) for word in words).strip()
 
 
 def unguarded(text: str) -> str:

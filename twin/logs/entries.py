@@ -9,7 +9,7 @@ from fermtwin.twin.logs.cells import tidy
 from fermtwin.twin.logs.columns import key_of, unit_of, words_of
 from fermtwin.twin.logs.numbers import read_amount
 from fermtwin.twin.logs.table import Table
-from fermtwin.twin.schema.base import MAX_NAME_LENGTH, MAX_NOTE_LENGTH
+from fermtwin.twin.schema.base import JOINERS, MAX_NAME_LENGTH, MAX_NOTE_LENGTH
 from fermtwin.twin.schema.events import AdditionKind
 
 Fields = dict[str, Any]  # an event's, by name
@@ -44,7 +44,7 @@ _PITCH_RATE = re.compile(
 def note_in(table: Table, row: int) -> str | None:
     """Return the text of a row's note columns, with its line breaks, or None if they are empty."""
     texts = [column.cells.as_written(row) for column in table.notes if column.cells[row]]
-    lines = [tidy(line) for text in texts for line in text.split("\n")]
+    lines = [tidy(line, also=JOINERS) for text in texts for line in text.split("\n")]
     return "\n".join(filter(None, lines))[:MAX_NOTE_LENGTH] or None
 
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, 
 
 MAX_NAME_LENGTH = 128
 MAX_NOTE_LENGTH = 2_000
+JOINERS = "\u200c\u200d"  # These are not printable, but some emoji and some scripts need them.
 
 
 def _printable(text: str) -> str:
@@ -16,7 +17,7 @@ def _printable(text: str) -> str:
 
 
 def _plain_lines(text: str) -> str:
-    _printable("".join(text.split()))
+    _printable("".join(one for one in text if not (one.isspace() or one in JOINERS)))
     return text
 
 

@@ -73,6 +73,12 @@ def test_both_formats_give_the_gravities_yeast_temperatures_and_dry_hops(content
     ]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", [BEERXML, BEERXML.partition("?>")[2], json.dumps(BREWFATHER, ensure_ascii=False)])
+def test_a_file_is_read_in_any_usual_encoding_whatever_it_declares(text, encoding):
+    assert draft_from_file(BytesIO(text.encode(encoding)), "pale", None, DisplayUnits()).brand == "Blå Pale"
+
+
 def test_a_cellar_that_counts_barrels_gets_pounds_a_barrel():
     [hop, _] = imported(BEERXML, display=DisplayUnits(volume_unit="bbl")).recipe.tasks
     assert (hop.amount, hop.amount_unit) == (1.03, "lb_per_bbl")
@@ -126,7 +132,6 @@ def test_the_brand_chooses_among_several_recipes():
     [
         ("", "neither BeerXML nor"),
         (BEERXML[:300], "cannot be read as XML"),
-        (BEERXML.replace("ISO-8859-1", "none"), "cannot be read as XML"),
         ('<!DOCTYPE RECIPES [<!ENTITY a "aa">]><RECIPES>&a;</RECIPES>', "DOCTYPE"),
         ("<HOPS/>", "no BeerXML recipe"),
         (BEERXML + " " * 1_000_000, "larger than 1 MB"),
@@ -137,6 +142,7 @@ def test_the_brand_chooses_among_several_recipes():
         ({"beerjson": {}}, "no Brewfather recipe"),
         (BREWFATHER | {"fg": float("nan")}, "fg: nan is not a number"),
         (BREWFATHER | {"fg": 1.06}, "not below its original"),
+        (BREWFATHER | {"fermentation": {"steps": [{"stepTemp": 19, "stepTime": 1}] * 21}}, "21 fermentation stages"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -80,6 +80,12 @@ def test_columns_that_mean_nothing_alone_are_named_as_ignored(read):
     assert log.ignored_columns == ["Type", "Volume", "Amount", "Entry", "Status"] and not log.batches[0].entries
 
 
+def test_a_note_keeps_the_joiners_that_emoji_and_persian_need(read):
+    note = "👩\N{ZERO WIDTH JOINER}🔬 می\N{ZERO WIDTH NON-JOINER}جوشد"
+    [batch] = read("Date,Plato,Notes", f"2026-05-02,14,{note}", "2026-05-03,10,").batches
+    assert [entry.note for entry in batch.entries] == [note]
+
+
 def test_a_comment_that_a_logger_repeats_is_one_note(read):
     log = read("time,sg,comment", *(f"2026-05-02 10:{minute},1.050,Pitched" for minute in (10, 20, 30)))
     assert len(log.batches[0].entries) == 1
