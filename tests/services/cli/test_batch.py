@@ -28,7 +28,7 @@ def test_a_batch_from_its_pitch_to_another_tank(fermtwin, monkeypatch):
         return result.stdout if result.returncode == 0 else f"refused: {result.stderr}"
 
     def job(session):
-        pitch = (datetime.now(UTC) - timedelta(hours=108)).astimezone(ZoneInfo("Asia/Tokyo")).strftime("%Y-%m-%d %H:%M")
+        pitch = (datetime.now(UTC) - timedelta(hours=156)).astimezone(ZoneInfo("Asia/Tokyo")).strftime("%Y-%m-%d %H:%M")
         monkeypatch.setenv("FERMTWIN_TIME_ZONE", "Asia/Tokyo")
         assert "2041 pitched at 12.9 °P" in batch("start FV1 2041 --sg 1.052 --volume-l 1000 --recipe ale --at", pitch)
         assert any("sample_due" in batch("show FV1") or session.ended.wait(0.2) for _ in range(100))
@@ -47,7 +47,7 @@ def test_a_batch_from_its_pitch_to_another_tank(fermtwin, monkeypatch):
         assert "nothing to strike" in batch("strike FV1 --at", pitch)
         assert "holds 1,000 L" in batch("transfer FV1 FV2 --volume-l 1500")
         assert "Moved all to FV2" in batch("transfer FV1 FV2")
-        assert "batch 2041, day 4.5" in batch("show FV2") and "no batch is running" in batch("end FV1")
+        assert "batch 2041, day 6.5" in batch("show FV2") and "no batch is running" in batch("end FV1")
         assert "FV2" in (cellar := batch("show")) and "FV1" not in cellar
 
     with_service(monkeypatch, job)
