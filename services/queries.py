@@ -232,8 +232,9 @@ class CellarQueries:
     def archive(self) -> "Archive":
         """Every batch that the cellar has had, caught up with the log."""
         from fermtwin.services.archive.archive import Archive
+        from fermtwin.services.cli.console import progress_bar  # A service has an archive of its own.
 
-        return Archive(self.storage, self._settings.data, self.models, is_in_service=False)
+        return Archive(self.storage, self._settings.data, self.models, is_in_service=False, progress=progress_bar)
 
     def brand_bands(self) -> References:
         """Return the bands that the settings name. The file is read each time, since people may edit it."""

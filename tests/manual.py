@@ -7,7 +7,13 @@ from pathlib import Path
 from helpers import ALE
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def pages_in(folder):
+    return [folder / "README.md", *sorted(folder.glob("docs/*.md"))]
+
+
+PAGES = pages_in(ROOT)
 
 
 def blocks(page, language):

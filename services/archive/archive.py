@@ -22,6 +22,7 @@ from fermtwin.services.archive.parts import microseconds
 from fermtwin.services.archive.projection import LoggedDay, Projection
 from fermtwin.services.archive.replay import PartitionReplay
 from fermtwin.services.archive.summary import ArchivedBatch
+from fermtwin.services.progress import ShowProgress, unshown
 from fermtwin.services.storage.errors import StorageError
 from fermtwin.services.storage.interface import PartitionReader, Storage
 from fermtwin.twin.batch.models import Models
@@ -35,7 +36,13 @@ MAX_WORDS = 20  # in the text of a search
 QUERY_WAIT_S = 2.0  # A service's query catches up for this long at most, and then answers with what there is.
 CATCH_UP_EVERY_S = 60.0
 LOOK_EVERY_S = 0.5  # The embedded broker keeps only its latest inputs, so a stream with its own clock is read so often.
-FILL_STEP_S = 0.1  # A fill works for this long, and then rests as long, so that the tanks come first.
+# The tanks and the page come first. So a fill rests after each step, and goes on resting while other threads are busy.
+FILL_STEP_S = 0.1
+REST_S = 0.01
+MOST_RESTS = 20  # in a row, so that the fill ends even in a service that is never idle
+BUSY_SHARE = 0.25  # of a core, during a rest
+LOG_FILL_EVERY_S = 15.0
+FILLING = "Filling the archive"
 # What is not saved is read from the log again. So it saves once that would take this long, which spares an SD card.
 SAVE_AFTER_WORK_S = 5.0
 
@@ -54,9 +61,17 @@ class Archive:
     In a service, which `run`s it, a query never waits long: while the archive `is_filling`, its answers lack batches.
     """
 
-    def __init__(self, storage: Storage, folder: Path | None, models: Models | None, is_in_service: bool) -> None:
+    def __init__(
+        self,
+        storage: Storage,
+        folder: Path | None,
+        models: Models | None,
+        is_in_service: bool,
+        progress: ShowProgress = unshown,
+    ) -> None:
         """Open nothing yet. With no `folder`, nothing is kept from one run to the next."""
         self._storage = storage
+        self._progress = progress
         self._folder = folder
         self._models = models
         self.is_in_service = is_in_service
@@ -68,6 +83,7 @@ class Archive:
         self._unsaved_work_s = 0.0
         self._behind_since: float | None = None
         self.is_filling = False  # It has been behind for longer than a query waits.
+        self.filled_share = 0.0  # of the log
 
     # Queries.
 
@@ -165,39 +181,35 @@ class Archive:
     def require_whole(self) -> None:
         """Raise an error if the answers so far may have lacked something."""
         if self.is_filling:
-            raise FermtwinError("The archive is still being filled from the log. Try again later")
+            raise FermtwinError(
+                f"The archive is still being filled from the log, and is {100 * self.filled_share:.0f} % done. "
+                "Try again later"
+            )
 
     # Following the log.
 
     def catch_up(self, limit_s: float = math.inf, checks_all: bool = False) -> bool:
-        """Read what the log holds now, for up to about `limit_s`. Return whether that was all of it."""
+        """Read what the log holds now, and return whether that was all of it.
+
+        A service stops after about `limit_s`. Elsewhere nothing else fills the archive, so it reads to the end.
+        """
         with self._lock:
-            began = time.monotonic()
-            deadline = began + limit_s
-            try:
-                is_done = self._read_until(deadline, checks_all)
-            except _StaleError as error:
-                log.info("The archive is being filled again: %s", error)
-                is_done = self._read_until(deadline, checks_all)
-            behind_since = self._behind_since or began
-            self._behind_since = None if is_done else behind_since
-            self.is_filling = not is_done and time.monotonic() >= behind_since + QUERY_WAIT_S
-            return is_done
+            if self.is_in_service:
+                return self._read_for(limit_s, checks_all)
+            if not self._read_for(QUERY_WAIT_S, checks_all):
+                self._fill_with_progress()
+            return True
 
     def run(self, uses_wall_clock: bool) -> Iterator[float]:
         """Keep up with the log in the background, so that a query has little to read. These are a task's steps."""
         due_at = 0.0
-        with self._storage.open_partition_reader() as reader:
-            self._reader = reader
-            try:
-                while True:
-                    if self._behind_since or time.monotonic() >= due_at:
-                        self.catch_up(FILL_STEP_S, checks_all=uses_wall_clock and not self._behind_since)
-                        due_at = time.monotonic() + (CATCH_UP_EVERY_S if uses_wall_clock else 0)
-                    yield FILL_STEP_S if self._behind_since else LOOK_EVERY_S
-            finally:
-                with self._lock:
-                    self._reader = None
+        with self._keeping_reader():
+            while True:
+                if self._behind_since or time.monotonic() >= due_at:
+                    if not self.catch_up(FILL_STEP_S, checks_all=uses_wall_clock):
+                        yield from self._fill_in_steps()
+                    due_at = time.monotonic() + (CATCH_UP_EVERY_S if uses_wall_clock else 0)
+                yield LOOK_EVERY_S
 
     def close(self) -> None:
         """Save what has been read, and let go of the file. Later queries work on a copy."""
@@ -211,16 +223,56 @@ class Archive:
     @contextmanager
     def _current(self) -> Iterator[Projection]:
         with self._lock:
-            if self.is_in_service:
-                self.catch_up(0 if self.is_filling else QUERY_WAIT_S)
-            else:
-                self.catch_up()
+            self.catch_up(0 if self.is_filling else QUERY_WAIT_S)
             assert self._projection is not None
             try:
                 with self._guarded():
                     yield self._projection
             except _StaleError as error:
                 raise StorageError(f"the archive is being filled again ({error}). Try again shortly") from None
+
+    @contextmanager
+    def _keeping_reader(self) -> Iterator[None]:
+        """Read through one connection for the length of the block, and not through a new one each time."""
+        with self._storage.open_partition_reader() as reader:
+            self._reader = reader
+            try:
+                yield
+            finally:
+                with self._lock:
+                    self._reader = None
+
+    def _fill_in_steps(self) -> Iterator[float]:
+        """Read to the end of the log, yielding each rest. A fill that takes long is logged."""
+        began = logged_at = time.monotonic()
+        yield from _rests()
+        while not self.catch_up(FILL_STEP_S):
+            if time.monotonic() >= logged_at + LOG_FILL_EVERY_S:
+                log.info("%s: %.1f %%", FILLING, 100 * self.filled_share)
+                logged_at = time.monotonic()
+            yield from _rests()
+        if logged_at > began:
+            log.info("The archive is whole, after %.0f s", time.monotonic() - began)
+
+    def _fill_with_progress(self) -> None:
+        with self._keeping_reader(), self._progress(FILLING, 1) as advance:
+            shown_share = 0.0
+            while not self._read_for(FILL_STEP_S, checks_all=False):
+                advance(self.filled_share - shown_share)
+                shown_share = self.filled_share
+
+    def _read_for(self, limit_s: float, checks_all: bool) -> bool:
+        began = time.monotonic()
+        deadline = began + limit_s
+        try:
+            is_done = self._read_until(deadline, checks_all)
+        except _StaleError as error:
+            log.info("The archive is being filled again: %s", error)
+            is_done = self._read_until(deadline, checks_all)
+        behind_since = self._behind_since or began
+        self._behind_since = None if is_done else behind_since
+        self.is_filling = not is_done and time.monotonic() >= behind_since + QUERY_WAIT_S
+        return is_done
 
     def _read_until(self, deadline: float, checks_all: bool) -> bool:
         opening = nullcontext(self._reader) if self._reader else self._storage.open_partition_reader()
@@ -229,20 +281,26 @@ class Archive:
             projection = self._projection or self._open()
             ends = reader.committed_ends(range(len(projection.replays)))
             for replay in projection.replays:
-                end_offset = ends[replay.number]
-                may_differ = checks_all or end_offset != replay.read_offset
-                if may_differ and not reader.contains_position(replay.number, replay.position):
-                    self._drop(is_stale=True)
-                    raise _StaleError("the log has been restored or replaced")
-            with self._guarded():
-                # Partitions take turns, so that a fill goes through the years once.
-                while behind := [replay for replay in projection.replays if replay.is_behind(ends[replay.number])]:
-                    replay = min(behind, key=lambda one: one.position.offset / max(ends[one.number], 1))
+                if checks_all or ends[replay.number] < replay.read_offset:
+                    self._require_same_log(replay, reader)
+            # Partitions take turns, so that a fill goes through the years once.
+            while behind := [replay for replay in projection.replays if replay.is_behind(ends[replay.number])]:
+                replay = min(behind, key=lambda one: one.position.offset / max(ends[one.number], 1))
+                if not replay.has_unapplied:  # Its turn reads from the log.
+                    self._require_same_log(replay, reader)
+                with self._guarded():
                     self._take_turn(projection, replay, reader, ends[replay.number])
-                    if time.monotonic() > deadline and any(one.is_behind(ends[one.number]) for one in behind):
-                        return False
+                self.filled_share = sum(one.position.offset for one in projection.replays) / max(sum(ends.values()), 1)
+                if time.monotonic() > deadline and any(one.is_behind(ends[one.number]) for one in behind):
+                    return False
+            with self._guarded():
                 projection.update_running()
         return True
+
+    def _require_same_log(self, replay: PartitionReplay, reader: PartitionReader) -> None:
+        if not reader.contains_position(replay.number, replay.position):
+            self._drop(is_stale=True)
+            raise _StaleError("the log has been restored or replaced")
 
     def _take_turn(self, projection: Projection, replay: PartitionReplay, reader: PartitionReader, end: int) -> None:
         began_s = time.thread_time()
@@ -281,6 +339,15 @@ class Archive:
         self._projection = None
         self._is_stale |= is_stale
         self._opened.close()
+
+
+def _rests() -> Iterator[float]:
+    """Yield one short rest, and more for as long as the process's other threads make use of them."""
+    for _ in range(MOST_RESTS):
+        used_s = time.process_time()
+        yield REST_S
+        if time.process_time() - used_s < BUSY_SHARE * REST_S:
+            return
 
 
 def _storable(value: Any) -> Any:

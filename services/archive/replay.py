@@ -3,7 +3,6 @@
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime
 
 from pydantic import TypeAdapter
@@ -28,7 +27,7 @@ from fermtwin.twin.schema.events import (
     parse_input,
 )
 
-MESSAGES_PER_READ = 1_000
+MESSAGES_PER_READ = 10_000  # Kafka sends about a megabyte at a time, and what a read leaves of that is wasted.
 BYTES_PER_TURN = 100_000  # It keeps a turn short, since a query waits for the turn in progress.
 
 _PLAIN_TICK = re.compile(rb'\{"type":"tick","v":1,"time":"(.{10})T[\d:.]+Z","accepted":false\}')
@@ -47,7 +46,7 @@ class PartitionReplay:
         # By tank, the id of the latest start that restated a pitch, and that of the pitch.
         self._restated = _PITCH_IDS.validate_json(states.pop(_RESTATED, b"{}"))
         self._partition_count = partition_count
-        self._unread: deque[LogRecord] = deque()
+        self._unapplied: deque[LogRecord] = deque()
         self._logged: dict[tuple[str, int], list[int]] = {}
         self._cellar = Cellar.restore(states, models) if states else Cellar(models)
         self._cellar.keep_only_records()
@@ -61,8 +60,13 @@ class PartitionReplay:
         tank = self._cellar.tank(tank_id)
         return tank.batch.record if tank and tank.batch else None
 
+    @property
+    def has_unapplied(self) -> bool:
+        """Whether it holds inputs that it has read, and has yet to apply."""
+        return bool(self._unapplied)
+
     def is_behind(self, end_offset: int) -> bool:
-        return bool(self._unread) or self.read_offset < end_offset
+        return self.has_unapplied or self.read_offset < end_offset
 
     def checkpoint(self) -> States:
         """Return the states that have changed since the last checkpoint."""
@@ -112,14 +116,15 @@ class PartitionReplay:
         return event.model_copy(update={"entry_id": pitch_id})
 
     def _next_messages(self, reader: PartitionReader, end_offset: int) -> list[LogRecord]:
-        if not self._unread:
+        if not self._unapplied:
             start = max(self.read_offset, reader.span(INPUTS, self.number).start)
-            self._unread += reader.read(INPUTS, self.number, start, MESSAGES_PER_READ)
-            self.read_offset = self._unread[-1].offset + 1 if self._unread else end_offset
+            read = reader.read(INPUTS, self.number, start, MESSAGES_PER_READ, may_skip_ticks=True)
+            self._unapplied += _without_idle_ticks(read)
+            self.read_offset = self._unapplied[-1].offset + 1 if self._unapplied else end_offset
         messages: list[LogRecord] = []
         size = 0
-        while self._unread and size < BYTES_PER_TURN:
-            messages.append(self._unread.popleft())
+        while self._unapplied and size < BYTES_PER_TURN:
+            messages.append(self._unapplied.popleft())
             size += len(messages[-1].value or b"")
         if messages:
             self.position = Position.after(messages[-1])
@@ -127,11 +132,13 @@ class PartitionReplay:
 
     def _parsed(self, messages: Sequence[LogRecord]) -> Iterator[tuple[int, Input]]:
         """Yield the inputs that can change a record, with their offsets. The worker has rejected the invalid ones."""
-        for message in _without_idle_ticks(messages):
-            with suppress(InputError):
+        for message in messages:
+            try:
                 event = parse_input(message.value or b"")
-                if isinstance(event, Tick | PastBatch) or (isinstance(event, TankEvent) and self.serves(event.tank_id)):
-                    yield message.offset, event
+            except InputError:
+                continue
+            if isinstance(event, Tick | PastBatch) or (isinstance(event, TankEvent) and self.serves(event.tank_id)):
+                yield message.offset, event
 
 
 def day_of(time: datetime) -> int:

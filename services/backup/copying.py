@@ -3,13 +3,14 @@
 Kafka's offsets have gaps, so the copy has offsets of its own, and whatever names an offset is written anew.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from fermtwin.services.progress import Advance, ShowProgress, unshown
 from fermtwin.services.storage.blobs import BlobStore
 from fermtwin.services.storage.errors import CacheError, StorageError
 from fermtwin.services.storage.interface import Checkpoints, PartitionReader, States, Storage, Writer
@@ -83,7 +84,7 @@ def open_log(storage: Storage) -> Iterator[OpenLog]:
         yield OpenLog(reader, writer, storage.checkpoints)
 
 
-def copy_log(source: OpenLog, target: OpenLog) -> None:
+def copy_log(source: OpenLog, target: OpenLog, progress: ShowProgress = unshown) -> None:
     """Append all that a log holds now to another, with each partition's latest state as a snapshot.
 
     The source may be in use. Its outputs, states and marks are taken before its inputs, and its models after them, so
@@ -95,13 +96,16 @@ def copy_log(source: OpenLog, target: OpenLog) -> None:
     states = {number: source.latest_state(number) for number in source.partitions}
     published = {number: source.published_offset(number) for number in source.partitions}
     ends = source.reader.committed_ends(source.partitions)
-    for number in source.partitions:
-        _copy_inputs(source, target, number, ends[number], states.pop(number), published[number])
+    input_count = sum(ends[number] - source.reader.span(INPUTS, number).start for number in source.partitions)
+    with progress("Copying the inputs", input_count) as advance:
+        for number in source.partitions:
+            _copy_inputs(source, target, number, ends[number], states.pop(number), published[number], advance)
     _copy_models(source.blobs(MODELS), target.blobs(MODELS))
-    for (topic, number), span in output_spans.items():
-        _copy_messages(source, target, topic, number, span, is_live_setpoint if topic == SETPOINTS else None)
+    with progress("Copying the outputs", sum(map(len, output_spans.values()))) as advance:
+        for (topic, number), span in output_spans.items():
+            _copy_messages(source, target, topic, number, span, advance)
     # This goes last, since the devices and users in it may write to the target as soon as it knows them.
-    _copy_messages(source, target, REGISTRY, 0, source.reader.span(REGISTRY, 0))
+    _copy_messages(source, target, REGISTRY, 0, source.reader.span(REGISTRY, 0), lambda count: None)
 
 
 def is_live_setpoint(value: bytes) -> bool:
@@ -113,7 +117,13 @@ def is_live_setpoint(value: bytes) -> bool:
 
 
 def _copy_inputs(
-    source: OpenLog, target: OpenLog, number: int, end: int, saved: SavedState | None, published_offset: int
+    source: OpenLog,
+    target: OpenLog,
+    number: int,
+    end: int,
+    saved: SavedState | None,
+    published_offset: int,
+    advance: Advance,
 ) -> None:
     """Copy a partition's inputs up to an offset, and its state and published mark with their positions in the copy."""
     start = source.reader.span(INPUTS, number).start
@@ -133,6 +143,7 @@ def _copy_inputs(
         next_offset += len(page)
         position = _copied_position(page, offsets, saved.position.offset) or position
         published = _copied_position(page, offsets, published_offset) or published
+        advance(len(page))
     if position.offset:
         target.snapshots(number).put(saved.states, position)
     if published.offset:
@@ -152,19 +163,13 @@ def _copy_models(source: BlobStore, target: BlobStore) -> None:
             target.put(manifest.name, source.get(manifest))
 
 
-def _copy_messages(
-    source: OpenLog,
-    target: OpenLog,
-    topic: str,
-    number: int,
-    offsets: range,
-    is_left_out: Callable[[bytes], bool] | None = None,
-) -> None:
+def _copy_messages(source: OpenLog, target: OpenLog, topic: str, number: int, offsets: range, advance: Advance) -> None:
     # Retention may have deleted the first of them while the inputs were being copied.
     held = range(source.reader.span(topic, number).start, offsets.stop) if offsets else offsets
     for page in source.pages(topic, number, held):
-        kept = [record for record in page if not (is_left_out and is_left_out(record.value or b""))]
+        kept = [record for record in page if not (topic == SETPOINTS and is_live_setpoint(record.value or b""))]
         _append(target.writer, topic, number, kept)
+        advance(len(page))
 
 
 def _append(writer: Writer, topic: str, number: int, records: list[LogRecord]) -> list[int]:

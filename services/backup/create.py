@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fermtwin.services.backup.copying import copy_log, open_log
 from fermtwin.services.backup.files import clone, draft_of, finish_backup, is_backup, rename_durably, require_room
+from fermtwin.services.progress import ShowProgress, unshown
 from fermtwin.services.storage.interface import Storage
 from fermtwin.services.storage.restore_marks import RestoreWatch
 from fermtwin.services.storage.sqlite.retention import compact_registry
@@ -13,24 +14,24 @@ from fermtwin.services.storage.topics import REGISTRY
 from fermtwin.twin.errors import InputError
 
 
-def back_up(storage: Storage, path: Path) -> None:
+def back_up(storage: Storage, path: Path, progress: ShowProgress = unshown) -> None:
     """Write a backup and check it. Only then does it take its name, and replace an earlier backup of that name."""
     _check_destination(storage, path)
     made = datetime.now(UTC)
     with draft_of(path) as draft:
         if isinstance(storage, SqliteStorage):
             require_room(storage.database, path.parent, storage.database.path.parent)
-            copy_data_file(storage, draft)
+            copy_data_file(storage, draft, progress)
         else:
-            _copy_shared_log(storage, draft)
+            _copy_shared_log(storage, draft, progress)
         compact_registry(draft.database)
-        finish_backup(draft.database, made)
+        finish_backup(draft.database, made, progress)
         rename_durably(draft.database.path, path)
 
 
-def copy_data_file(source: SqliteStorage, draft: SqliteStorage) -> None:
+def copy_data_file(source: SqliteStorage, draft: SqliteStorage, progress: ShowProgress) -> None:
     """Copy a data file, with its checkpoints turned into snapshots, which no bridge takes for a tank's status."""
-    clone(source.database, draft.database)
+    clone(source.database, draft.database, progress)
     with open_log(draft) as log:
         for number in log.partitions:
             saved = log.latest_state(number)
@@ -39,13 +40,13 @@ def copy_data_file(source: SqliteStorage, draft: SqliteStorage) -> None:
             log.checkpoints.clear(number)
 
 
-def _copy_shared_log(storage: Storage, draft: SqliteStorage) -> None:
+def _copy_shared_log(storage: Storage, draft: SqliteStorage, progress: ShowProgress) -> None:
     # A reader raises if there are no topics, whereas a writer would create them.
     with storage.open_reader([REGISTRY], last=0), open_log(storage) as source:
         restores = RestoreWatch(source.reader, source.writer)
         draft.database.create(source.writer.partition_count)
         with open_log(draft) as target:
-            copy_log(source, target)
+            copy_log(source, target, progress)
         restores.check()
 
 

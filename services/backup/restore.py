@@ -11,6 +11,7 @@ from fermtwin.services.backup.copying import OpenLog, SavedState, copy_log, is_l
 from fermtwin.services.backup.create import copy_data_file
 from fermtwin.services.backup.files import FILE_SUFFIXES, draft_of, rename_durably, require_room
 from fermtwin.services.backup.handover import requesting_handover
+from fermtwin.services.progress import ShowProgress, unshown
 from fermtwin.services.storage.errors import CacheError, StorageError
 from fermtwin.services.storage.interface import Storage
 from fermtwin.services.storage.position import LogRecord, Position
@@ -37,7 +38,7 @@ WORKERS_STOP_SECONDS = 3.0  # Workers on Kafka look for a restore once a second.
 RECENT_INPUTS = 10_000  # A command that a backup has cut short is among this many of a partition's last inputs.
 
 
-def restore_data_file(backup: SqliteStorage, target: SqliteStorage) -> Path | None:
+def restore_data_file(backup: SqliteStorage, target: SqliteStorage, progress: ShowProgress = unshown) -> Path | None:
     """Put a backup in the place of a data file, and return where the old one is now, if there was one.
 
     The new file is made whole first, so a running service stands aside only while the two are renamed.
@@ -47,7 +48,7 @@ def restore_data_file(backup: SqliteStorage, target: SqliteStorage) -> Path | No
     _require_owner(path)
     require_room(backup.database, path.parent, path.parent)
     with draft_of(path) as draft:
-        copy_data_file(backup, draft)
+        copy_data_file(backup, draft, progress)
         backup.database.close()  # It may be the data file itself, and Windows cannot rename an open file.
         with draft.database.transaction() as connection:
             # With a new id, the watermarks of the old file do not apply.
@@ -70,7 +71,7 @@ def restore_data_file(backup: SqliteStorage, target: SqliteStorage) -> Path | No
     return kept
 
 
-def restore_shared_log(backup: SqliteStorage, target: Storage) -> None:
+def restore_shared_log(backup: SqliteStorage, target: Storage, progress: ShowProgress = unshown) -> None:
     """Copy a backup into an installation that has no batches, devices or users. Its workers wait meanwhile."""
     with open_log(backup) as source:
         target.prepare(source.writer.partition_count)
@@ -85,7 +86,7 @@ def restore_shared_log(backup: SqliteStorage, target: Storage) -> None:
             log.blobs(MODELS).put(BEGUN, b"")
             time.sleep(WORKERS_STOP_SECONDS)
             _set_clocks_back(source, log)
-            copy_log(source, log)
+            copy_log(source, log, progress)
             _stop_commands(log)
             log.blobs(MODELS).put(ENDED, b"")
 

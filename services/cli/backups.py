@@ -21,7 +21,7 @@ def backup(file: Annotated[Path, typer.Argument(help="The file to write.")], dat
     from fermtwin.services.storage.sqlite.storage import SqliteStorage
 
     storage = _storage(data)
-    back_up(storage, file)
+    back_up(storage, file, console.progress_bar)
     place = storage.database.path.parent if isinstance(storage, SqliteStorage) else storage.name
     _say(f"Backed up the cellar in {place} to {file} ({file.stat().st_size / 1e6:,.1f} MB), and checked it.")
 
@@ -37,19 +37,19 @@ def restore(
     from fermtwin.services.storage.sqlite.storage import SqliteStorage
 
     target = _storage(data)
-    with open_backup(file) as source:
+    with open_backup(file, console.progress_bar) as source:
         made = made_at(source.database)
         what = f"the backup of {made:%Y-%m-%d %H:%M} UTC" if made else str(file)
         if isinstance(target, SqliteStorage):
             folder = target.database.path.parent
             if not yes and not target.is_unused():
                 _confirm(f"Replace the cellar in {folder} with {what}? Its present file will be kept.")
-            kept = restore_data_file(source, target)
+            kept = restore_data_file(source, target, console.progress_bar)
             _say(f"Restored {what} into {folder}.")
             if kept:
                 _say(f"The cellar that was there, with all that has come in since the backup, is now {kept}")
         else:
-            restore_shared_log(source, target)
+            restore_shared_log(source, target, console.progress_bar)
             _say(f"Restored {what} into Kafka.")
     _say("No tank is being commanded. Check each batch, set its mode again, and then run `fermtwin accept-loss`.")
 

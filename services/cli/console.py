@@ -28,7 +28,7 @@ def print_error(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(what: str, total: float) -> Iterator[Callable[[float], None]]:
+def progress_bar(what: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Show progress on standard error, and yield a function that advances it. A log gets a line now and then."""
     # Output that goes to a file must stay there, and not be drawn above the bar.
     redirects, is_log = sys.stdout.isatty(), not sys.stderr.isatty()
@@ -39,7 +39,7 @@ def progress_bar(what: str, total: float) -> Iterator[Callable[[float], None]]:
             nonlocal logged_at
             bar.advance(task, amount)
             if bar.disable and time.monotonic() - logged_at >= LOGGED_EVERY_S:
-                print(f"{what}: {bar.tasks[0].percentage:.0f} %", file=sys.stderr)
+                print(f"{what}: {bar.tasks[0].percentage:.0f} %" if total else what, file=sys.stderr)
                 logged_at = time.monotonic()
 
         yield advance

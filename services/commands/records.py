@@ -180,7 +180,7 @@ def wait_for_archive(queries: CellarQueries, limit_s: float = math.inf) -> bool:
     """Return whether the archive catches up in time. Outside a service nothing else fills it, so there is no limit."""
     deadline = time.monotonic() + limit_s
     while not queries.archive.catch_up(CATCH_UP_STEP_S):
-        if queries.archive.is_in_service and time.monotonic() > deadline:
+        if time.monotonic() > deadline:
             return False
         time.sleep(0.001)  # A query that is waiting then gets the archive's lock.
     return True

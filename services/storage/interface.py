@@ -86,8 +86,11 @@ class PartitionReader(Protocol):
     def written_ends(self, numbers: Iterable[int]) -> dict[int, int]:
         """Return how far each partition's inputs reach, whether or not they can be read yet."""
 
-    def read(self, topic: str, number: int, start: int, limit: int) -> list[LogRecord]:
-        """Return up to `limit` messages from an offset on. There are fewer only at the end of the partition."""
+    def read(self, topic: str, number: int, start: int, limit: int, may_skip_ticks: bool = False) -> list[LogRecord]:
+        """Return up to `limit` messages from an offset on. There are fewer only at the end of the partition.
+
+        With `may_skip_ticks`, a back end may give a run of steady ticks as its first, its last and a few a day.
+        """
 
     def values_with_key(self, topic: str, number: int, key: bytes, arrived_since: datetime | None) -> Iterator[bytes]:
         """Yield the messages with one key. It may leave out those that arrived before `arrived_since`."""

@@ -1,9 +1,12 @@
 import os
 import shutil
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 import servers
+from release import release_environment
 
 pytest.register_assert_rewrite("installation", "traffic")
 from installation import Installation  # noqa: E402
@@ -52,3 +55,14 @@ def one_machine(tmp_path):
 def either_site(request):
     """An installation on each back end in turn."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def release():
+    """The folder of release 0.1.0. A shallow clone lacks it, and has only the stored files of tests/released."""
+    with ExitStack() as stack:
+        try:
+            environment = stack.enter_context(release_environment())
+        except SystemExit as reason:
+            pytest.skip(str(reason))
+        yield Path(environment["PYTHONPATH"])

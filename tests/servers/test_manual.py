@@ -4,11 +4,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from fermtwin.twin import BatchStarted, Reading, Recipe
 from helpers import wait_for
 from logins import Operator
-from manual import PAGES, commands, save_files
+from manual import PAGES, commands, pages_in, save_files
 from spectra import drawn, scanned, write
 
 # These wait for a person, run for ever, take many minutes, replace the cellar, or need a history or a plant.
@@ -23,11 +24,13 @@ def save_spectra():
     write(Path("scan.csv"), np.mean(values, axis=0, keepdims=True))
 
 
-def test_every_pages_commands_work(site, fermtwin, monkeypatch, tmp_path):
+@pytest.mark.parametrize("manual", ["today's", "the release's"])
+def test_every_pages_commands_work(manual, request, site, fermtwin, monkeypatch, tmp_path):
+    pages = PAGES if manual == "today's" else pages_in(request.getfixturevalue("release"))
     operator, ran = Operator(site, site.serve().ready()), 0
     for name, value in site.environment().items():
         monkeypatch.setenv(name, value)
-    for page in PAGES:
+    for page in pages:
         (folder := tmp_path / "pages" / page.stem).mkdir(parents=True)
         monkeypatch.chdir(folder)
         save_files(page)

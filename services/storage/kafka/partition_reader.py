@@ -39,7 +39,7 @@ class KafkaPartitionReader:
     def written_ends(self, numbers: Iterable[int]) -> dict[int, int]:
         return _ends(self._uncommitted, [self._place(INPUTS, number) for number in numbers])
 
-    def read(self, topic: str, number: int, start: int, limit: int) -> list[LogRecord]:
+    def read(self, topic: str, number: int, start: int, limit: int, may_skip_ticks: bool = False) -> list[LogRecord]:
         return _fetch(self._consumer, self._place(topic, number), start, limit)
 
     @as_storage_errors()
@@ -71,7 +71,8 @@ class KafkaPartitionReader:
     @as_storage_errors()
     def published(self, number: int) -> Position:
         mark = self._consumer.committed(self._place(INPUTS, number), metadata=True, timeout_ms=REQUEST_TIMEOUT_MS)
-        return Position.parse(mark.metadata) if mark and mark.metadata else Position()
+        # Release 0.1.0 used librdkafka, which ends the text with a NUL.
+        return Position.parse(mark.metadata.rstrip("\0")) if mark and mark.metadata else Position()
 
     @as_storage_errors()
     def mark_published(self, number: int, position: Position) -> None:

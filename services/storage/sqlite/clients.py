@@ -92,8 +92,8 @@ class SqlitePartitionReader:
     def written_ends(self, numbers: Iterable[int]) -> dict[int, int]:
         return self.committed_ends(numbers)
 
-    def read(self, topic: str, number: int, start: int, limit: int) -> list[LogRecord]:
-        return self._messages.read(topic, number, start, limit)
+    def read(self, topic: str, number: int, start: int, limit: int, may_skip_ticks: bool = False) -> list[LogRecord]:
+        return self._messages.read(topic, number, start, limit, may_skip_ticks)
 
     def values_with_key(self, topic: str, number: int, key: bytes, arrived_since: datetime | None) -> Iterator[bytes]:
         start = self._messages.offset_before(topic, number, arrived_since) if arrived_since else 0

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +15,7 @@ from fermtwin.services.storage.sqlite.folder import daily_backups, latest_copy, 
 APPLICATION_ID = 0x46524D54  # These are the letters FRMT, by which the file is known to be fermtwin's.
 FORMAT_VERSION = 1
 BUSY_SECONDS = 20  # A write waits this long for another process's to end.
+STEPS_PER_REPORT = 1_000_000  # A long statement reports its progress after this many of SQLite's own steps.
 JOURNAL_PAGES = 256  # The write-ahead log is folded into the file when it reaches this many pages of 4 kB.
 
 _SCHEMA = (
@@ -105,9 +106,10 @@ class Database:
             finally:
                 connection.rollback()
 
-    def check(self, with_indexes: bool = False) -> None:
-        """Read the whole file, and raise if it is damaged."""
+    def check(self, with_indexes: bool = False, meanwhile: Callable[[], None] | None = None) -> None:
+        """Read the whole file, and raise if it is damaged. `meanwhile` is called now and then, to show progress."""
         with self.explained(), closing(self.connect()) as connection:
+            connection.set_progress_handler(meanwhile, STEPS_PER_REPORT)
             [verdict] = connection.execute(f"PRAGMA {'integrity' if with_indexes else 'quick'}_check(1)").fetchone()
         if verdict != "ok":
             raise self.damaged(verdict.splitlines()[-1])

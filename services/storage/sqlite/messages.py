@@ -20,9 +20,11 @@ from fermtwin.services.storage.topics import INPUTS
 TICK_STEP_SECONDS = 15  # This is part of the file's format. Ticks at any other interval each take a row.
 # A long run moves to the table's end this often. The idle partitions' runs then share a page, and a tick writes one.
 GATHER_EVERY_TICKS = 60
+SPARSE_TICKS = 1_440  # A reader that may skip ticks gets one in this many, so that the clock never seems to leap.
 SCAN_OFFSETS = 20_000  # A search for one key covers this many at a time, so that other reads get their turn.
 
 _SECOND = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
+_STEADY_TICK = re.compile(rb'\{"type":"tick",.*"accepted":false\}')
 _IN_PARTITION = "FROM messages WHERE topic = ?1 AND partition = ?2"
 _MOVE_TO_END = "UPDATE messages SET rowid = (SELECT max(rowid) + 1 FROM messages) WHERE rowid = ?"
 
@@ -72,7 +74,7 @@ class Messages:
         [ends] = self._database.query(f"SELECT {', '.join([end] * len(partitions))}", values)
         return {partition: offset or 0 for partition, offset in zip(partitions, ends, strict=True)}
 
-    def read(self, topic: str, partition: int, start: int, limit: int) -> list[LogRecord]:
+    def read(self, topic: str, partition: int, start: int, limit: int, may_skip_ticks: bool = False) -> list[LogRecord]:
         """Return up to `limit` messages from an offset on."""
         row_with_start = f"coalesce((SELECT max(offset) {_IN_PARTITION} AND offset <= ?3), 0)"
         rows = self._database.query(
@@ -82,7 +84,10 @@ class Messages:
         )
         records: list[LogRecord] = []
         for first, repeats, value, key in rows:
-            for offset in range(max(first, start), first + repeats)[: limit - len(records)]:
+            offsets: Sequence[int] = range(max(first, start), first + repeats)
+            if may_skip_ticks and len(offsets) > 2 and _STEADY_TICK.fullmatch(value):
+                offsets = [*offsets[:-1:SPARSE_TICKS], offsets[-1]]
+            for offset in offsets[: limit - len(records)]:
                 records.append(LogRecord(offset, _repeated(value, offset - first), key))
             if len(records) == limit:
                 break

@@ -13,7 +13,10 @@ from fermtwin.services.archive import archive as archive_module
 from fermtwin.services.archive import replay
 from fermtwin.services.archive.export import exported_lines
 from fermtwin.services.archive.file import ARCHIVE_FILE
+from fermtwin.services.cli import console
 from fermtwin.services.presentation.display_units import DisplayUnits
+from fermtwin.services.queries import CellarQueries
+from fermtwin.services.settings import Settings
 from fermtwin.services.storage.topics import INPUTS, PARTITIONS, partition_of
 from fermtwin.twin import InputError
 from fermtwin.twin.record.batch_record import BatchRecord
@@ -204,6 +207,14 @@ def test_idle_ticks_still_release_what_waits_and_refuse_what_is_far_ahead(write,
     assert [batch.batch_id for batch in open_archive().search()[0]] == ["near"]
 
 
+def test_two_idle_months_do_not_stop_the_clock(storage, write, open_archive):
+    write(Tick(time=PITCH))
+    with storage.database.transaction() as connection:  # This is how the file keeps a run of steady ticks.
+        connection.execute("UPDATE messages SET repeats = ? WHERE topic = ?", (60 * 24 * 240, INPUTS))
+    write(at(BatchStarted, "T", 59 * 24, batch_id="late"))
+    assert [batch.batch_id for batch in open_archive().search()[0]] == ["late"]
+
+
 def damage(path):
     path.write_bytes(path.read_bytes()[:8192].ljust(path.stat().st_size, b"x"))
 
@@ -240,7 +251,12 @@ def test_it_follows_a_log_that_has_gone_back(storage, write, open_archive):
     assert [batch.batch_id for batch in archive.search()[0]] == ["new"]
 
 
-def test_a_service_answers_with_what_there_is_while_it_fills(write, open_archive, monkeypatch):
+def test_a_service_answers_with_what_there_is_while_it_fills_and_logs_its_progress(
+    write, open_archive, monkeypatch, caplog
+):
+    caplog.set_level("INFO", "fermtwin")
+    monkeypatch.setattr(archive_module, "FILL_STEP_S", 0)
+    monkeypatch.setattr(archive_module, "LOG_FILL_EVERY_S", 0)
     monkeypatch.setattr(archive_module, "QUERY_WAIT_S", 0)
     monkeypatch.setattr(replay, "BYTES_PER_TURN", 1)
     write(*(at(BatchStarted, "T", hours, batch_id=f"B{hours}") for hours in range(4)))
@@ -250,3 +266,15 @@ def test_a_service_answers_with_what_there_is_while_it_fills(write, open_archive
         while archive.is_filling:
             next(steps)
     assert len(archive.search()[0]) == 4
+    assert caplog.messages == ["Filling the archive: 75.0 %", "The archive is whole, after 0 s"]
+
+
+def test_a_command_fills_the_archive_to_its_end_and_shows_its_progress(storage, write, monkeypatch, capsys):
+    for name in ("QUERY_WAIT_S", "FILL_STEP_S"):
+        monkeypatch.setattr(archive_module, name, 0)
+    monkeypatch.setattr(replay, "BYTES_PER_TURN", 1)
+    monkeypatch.setattr(console, "LOGGED_EVERY_S", 0)
+    write(*(at(BatchStarted, "T", hours, batch_id=f"B{hours}") for hours in range(4)))
+    with closing(CellarQueries(storage, Settings()).archive) as archive:
+        assert len(archive.search()[0]) == 4
+    assert capsys.readouterr().err == "Filling the archive: 50 %\nFilling the archive: 75 %\n"

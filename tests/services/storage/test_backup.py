@@ -13,14 +13,16 @@ from urllib.request import urlopen
 
 import pytest
 
-from fermtwin.services.backup import copying, restore, rotation
+from fermtwin.services.backup import copying, files, restore, rotation
 from fermtwin.services.backup.create import back_up
 from fermtwin.services.backup.files import open_backup
+from fermtwin.services.cli import console
 from fermtwin.services.observability.outages import Outages
 from fermtwin.services.storage.errors import StorageError
 from fermtwin.services.storage.partition_status import PartitionStatus
 from fermtwin.services.storage.position import Position
 from fermtwin.services.storage.restore_marks import RestoreWatch
+from fermtwin.services.storage.sqlite import database
 from fermtwin.services.storage.sqlite.storage import DATA_FILE, SqliteStorage
 from fermtwin.services.storage.topics import INPUTS, OUTPUTS, PARTITIONS, SETPOINTS, partition_of
 from fermtwin.services.tasks import BackgroundTask, supervise
@@ -63,6 +65,26 @@ def cellar(folder):
     write(storage, [started(), *readings(24)])
     with closing(storage.database):
         yield storage
+
+
+def test_both_commands_log_their_progress(cellar, fermtwin, monkeypatch):
+    monkeypatch.setattr(console, "LOGGED_EVERY_S", 0)
+    for module in (files, database):
+        monkeypatch.setattr(module, "STEPS_PER_REPORT", 100)
+    made, restored = fermtwin("backup", "copy"), fermtwin("restore", "copy", "--data", "elsewhere")
+    assert "Taking the checksum: 100 %" in made.stderr
+    for result in (made, restored):
+        assert result.returncode == 0 and "Copying the cellar: " in result.stderr
+        assert "Checking the backup's tables\n" in result.stderr and "backup's checksum: 100 %" in result.stderr
+
+
+def test_a_backup_deletes_the_draft_that_a_killed_one_left_and_not_that_of_a_running_one(cellar, tmp_path):
+    killed, running = tmp_path / "copy[1].0123abcd.draft", tmp_path / "copy[1].4567abcd.draft"
+    killed.touch()
+    running.touch()
+    os.utime(killed, (0, 0))
+    back_up(cellar, tmp_path / "copy[1]")
+    assert running.exists() and not killed.exists()
 
 
 def test_a_restore_under_a_running_service_stops_its_commands_and_keeps_its_alerts(fermtwin, launch, folder):
