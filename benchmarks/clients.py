@@ -9,7 +9,6 @@ from functools import partial
 
 import confluent_kafka
 import kafka
-import torch
 from service import cpu_seconds, installed, send_backlog
 
 from fermtwin.services.storage.kafka.network import use_compiled_codecs
@@ -83,7 +82,6 @@ def least_cpu_s(job):
 
 
 def main():
-    torch.set_num_threads(1)
     use_compiled_codecs()
     fleet = Fleet()
     with installed(fleet, TANKS, EPOCH) as site:

@@ -1,57 +1,109 @@
-"""The real service on real servers, beside a Faust agent that only validates: python benchmarks/service.py [PART…]
+"""The real service on real Kafka and Redis, beside release 0.1.0 and a Faust agent that only validates.
 
-The parts are rate, live and memory. They take about 25 minutes in all, and need what `make servers` needs.
+python benchmarks/service.py [PART…] [--tanks N]
+
+The parts `live` and `backlog` give the ratios, in about ten minutes. `scale` and `memory` take ten more. They need what
+`make servers` needs, and Linux, for /proc.
 """
 
 import asyncio
 import sys
+import threading
 import time
+from argparse import ArgumentParser
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
+from release import release_environment
 
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("deploy", "tests", "tests/servers")]
 
 import servers
 from fermtwin.services.storage.kafka.agent import make_app
-from fermtwin.services.storage.kafka.clients import open_producer
 from fermtwin.services.storage.position import LogRecord, Position
-from fermtwin.services.storage.topics import INPUTS, OUTPUTS, PARTITIONS
+from fermtwin.services.storage.topics import INPUTS, OUTPUTS, PARTITIONS, partition_of
 from fermtwin.twin import BatchEnded, Reading, Tick, parse_input, parse_output
-from fermtwin.twin.schema.events import to_json
+from fermtwin.twin.schema.events import ChillerSet, to_json
 from fleet import EPOCH, KINDS, Fleet
 from helpers import wait_for
-from installation import Installation
+from installation import Installation, Service
 
-LIVE_MINUTES = 4
+TANKS = 10_000
+LIVE_S = 120  # Every tank's reading, and all that a worker does once a minute, then counts twice.
+WARM_UP_S = 45
+SCRAPE_EVERY_S = 30
+CHILLED_TANKS = 12
+LONGEST_WAIT_S = 900
+
+
+class Live(NamedTuple):
+    """What a worker costs in real time."""
+
+    cpu_ms: float  # for each reading
+    redis_kb: float  # likewise, in both directions
+    core_share: float
+    peak_mb: float
+    redis_holds_mb: float
+    delays_s: list[float]  # from the close of a half hour, or from an alert's reading, to its output in Kafka
+
+
+class Phone(BaseHTTPRequestHandler):
+    """Takes the notices."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
 
 
 @contextmanager
-def installed(fleet, tanks, now):
-    """Start Kafka and Redis, with checkpoints that hold this many tanks in mid-batch."""
-    with TemporaryDirectory() as name:
+def installed(fleet, tanks, now, of_release=False):
+    """Start Kafka, Redis and a phone, with checkpoints that hold this many tanks in mid-batch."""
+    with TemporaryDirectory() as name, HTTPServer(("127.0.0.1", 0), Phone) as phone:
         folder = Path(name)
         broker, redis = (make(folder / make.__name__, servers.free_port()) for make in (servers.kafka, servers.redis))
-        site = Installation(folder, broker, redis)
+        site = Installation(folder, broker, redis, notify=f"json://127.0.0.1:{phone.server_port}")
+        threading.Thread(target=phone.serve_forever).start()
         try:
             broker.start()
             redis.start()
             first = Tick(time=now)
             site.write([first])
             after = Position.after(LogRecord(0, to_json(first).encode()))
-            for number, states in fleet.states(tanks, now).items():
-                site.checkpoints.save(number, after, None, lambda _, whole=states: whole)
+            for number, states in fleet.states(tanks, now, of_release).items():
+                if of_release:
+                    site.cache.hset(f"fermtwin:v1:partition:{number}", mapping={"position": str(after), **states})
+                else:
+                    site.checkpoints.save(number, after, None, lambda _, whole=states: whole)
             yield site
         finally:
+            phone.shutdown()
             for process in (*site.services, broker, redis):
                 process.kill()
+
+
+@contextmanager
+def serving(site, *arguments, of_release=False):
+    """Run a worker of today's code or of the release's, and yield it once it is ready."""
+    with ExitStack() as stack:
+        environment = stack.enter_context(release_environment()) if of_release else {}
+        service = Service(site.folder, environment | site.environment(), *arguments)
+        site.services.append(service)
+        wait_for(lambda: service.get("/readyz")[0] == 200 or service.process.poll() is not None, LONGEST_WAIT_S)
+        yield service.ready()
+        assert not service.logged("ERROR"), service.logged("ERROR")
+        service.kill()
 
 
 def cpu_seconds(service):
@@ -91,82 +143,134 @@ def validate_only(settings, count, result):
 
 
 def send_backlog(site, readings):
-    """Send readings with a tick every 15 s, wait until they are in the checkpoints, and return each partition's end."""
-    with open_producer(site.kafka) as writer:
+    """Send readings with a tick every 15 s, wait until they are in the checkpoints, and return each partition's end.
+
+    librdkafka sends them, since it leaves the cores to the worker.
+    """
+    with site.other_client(Producer, {"enable.idempotence": True, "queue.buffering.max.messages": 0}) as producer:
         clock = EPOCH
         for at, tank_id, value in readings:
-            writer.send(INPUTS, value, tank_id.encode())
+            producer.produce(INPUTS, value, tank_id, partition_of(tank_id, PARTITIONS))
             if at >= clock + timedelta(seconds=15):
                 clock = at
                 for number in range(PARTITIONS):
-                    writer.send_input(Tick(time=at), number)
-        writer.flush()
-    wait_for(lambda: all(site.checkpoints.position(n).offset >= end for n, end in writer.ends.items()), 900)
-    return writer.ends
+                    producer.produce(INPUTS, to_json(Tick(time=at)), partition=number)
+        producer.flush()
+    with site.storage.open_partition_reader() as log:
+        ends = log.committed_ends(range(PARTITIONS))
+    wait_for(lambda: all(site.checkpoints.position(n).offset >= end for n, end in ends.items()), LONGEST_WAIT_S)
+    return ends
 
 
-def rate(fleet, tanks, workers, minutes=60):
-    """Measure the throughput of running workers on an hour of readings and ticks, up to the last checkpoint."""
+def peer_rate(site, count):
+    spawn = get_context("spawn")
+    result = spawn.Queue()
+    peer = spawn.Process(target=validate_only, args=(site.kafka.settings, count, result))
+    peer.start()
+    messages_per_s = result.get()
+    peer.join()
+    return messages_per_s
+
+
+def rate(fleet, tanks, workers=1, of_release=False, minutes=60):
+    """Measure running workers on an hour of readings and ticks, up to the last checkpoint, and then the peer on it."""
     readings = list(fleet.readings(tanks, EPOCH, minutes))
-    with installed(fleet, tanks, EPOCH) as site:
-        services = [site.serve("--external-clock") for _ in range(workers)]
-        wait_for(lambda: all(one.ready().partitions() == PARTITIONS // workers for one in services))
-        site.settle()
-        began = time.monotonic()
-        cpu_s = sum(map(cpu_seconds, services))
-        count = sum(send_backlog(site, readings).values())
-        seconds, cpu_s = time.monotonic() - began, sum(map(cpu_seconds, services)) - cpu_s
-        for service in services:
-            service.stop()
-        spawn = get_context("spawn")
-        result = spawn.Queue()
-        peer = spawn.Process(target=validate_only, args=(site.kafka.settings, count, result))
-        peer.start()
-        peer_rate = result.get()
-        peer.join()
+    with installed(fleet, tanks, EPOCH, of_release) as site:
+        with ExitStack() as stack:
+            starts = [serving(site, "--external-clock", of_release=of_release) for _ in range(workers)]
+            services = [stack.enter_context(start) for start in starts]
+            wait_for(lambda: all(one.ready().partitions() == PARTITIONS // workers for one in services), LONGEST_WAIT_S)
+            wait_for(lambda: all(site.checkpoints.with_prefix(number, "status") for number in range(PARTITIONS)))
+            began, cpu_s = time.monotonic(), sum(map(cpu_seconds, services))
+            count = sum(send_backlog(site, readings).values())
+            seconds, cpu_s = time.monotonic() - began, sum(map(cpu_seconds, services)) - cpu_s
+        peer = peer_rate(site, count)
     print(
-        f"{tanks:,} tanks, {workers} worker(s): {count / seconds:,.0f} messages/s, {count / seconds / peer_rate:.2f} of"
-        f" the peer's {peer_rate:,.0f}. {1000 * cpu_s / tanks / minutes:.3f} ms of CPU per tank and minute"
+        f"{'The release' if of_release else 'Today'}, a backlog of {tanks:,} tanks, {workers} worker(s): "
+        f"{count / seconds:,.0f} messages/s, {count / seconds / peer:.2f} of the peer's {peer:,.0f}. "
+        f"{1000 * cpu_s / tanks / minutes:.3f} ms of CPU for each reading"
     )
+    return count / seconds / peer
 
 
-def live(fleet, tanks=10_000):
-    """Measure the delay, CPU and memory in real time, with a scrape every 30 s.
+def backlog(fleet, tanks):
+    rate(fleet, tanks // 5, of_release=True)
+    print(f"A backlog runs at {rate(fleet, tanks // 5):.2f} of the peer's rate (the aim: at least 1)")
 
-    The delay runs from the close of a half hour, or from an alert's reading.
-    """
-    now = datetime.now(UTC) + timedelta(seconds=60)  # The worker will be ready by then.
-    readings = list(fleet.readings(tanks, now, LIVE_MINUTES))
-    with installed(fleet, tanks, now) as site, open_producer(site.kafka) as writer:
-        service = site.serve().ready()
-        assert datetime.now(UTC) < now, "the worker was not ready in time"
-        time.sleep((now - datetime.now(UTC)).total_seconds())
-        cpu_s, before, scrapes = cpu_seconds(service), site.cache.info()["total_net_input_bytes"], []
-        with ThreadPoolExecutor(1) as scraper:
-            for at, tank_id, value in readings:
-                time.sleep(max((at - datetime.now(UTC)).total_seconds(), 0))
-                writer.send(INPUTS, value, tank_id.encode())
-                if at - now >= timedelta(seconds=30 * len(scrapes)):
-                    scrapes.append(scraper.submit(service.get, "/metrics"))
-        writer.flush()
-        share, peak_mb = (cpu_seconds(service) - cpu_s) / 60 / LIVE_MINUTES, memory_mb(service, "VmHWM")
-        site.settle()
-        redis = site.cache.info()
-        taken_mb = (redis["total_net_input_bytes"] - before) / 1e6
-        with site.other_client(Consumer, {"group.id": "benchmark"}) as consumer:
-            topics = OUTPUTS["forecast"], OUTPUTS["alert"]
-            consumer.assign([TopicPartition(topic, number, 0) for topic in topics for number in range(PARTITIONS)])
-            sent = [(one.timestamp()[1] / 1000, parse_output(one.value()).time) for one in consumer.consume(10**5, 5)]
-    delays = [sent_s - due.timestamp() for sent_s, due in sent if due > now]
+
+def scale(fleet, tanks):
+    for workers in (1, 2):
+        rate(fleet, tanks, workers)
+
+
+def send_live(site, readings, stop):
+    """Send each reading at its time, until `stop` is set."""
+    with site.other_client(Producer, {"enable.idempotence": True, "linger.ms": 0}) as producer:
+        for at, tank_id, value in readings:
+            if stop.wait(max((at - datetime.now(UTC)).total_seconds(), 0)):
+                break
+            producer.produce(INPUTS, value, tank_id, partition_of(tank_id, PARTITIONS))
+            producer.poll(0)
+        producer.flush()
+
+
+def redis_bytes(site):
+    stats = site.cache.info("stats")
+    return stats["total_net_input_bytes"] + stats["total_net_output_bytes"]
+
+
+def output_delays_s(site, since):
+    with site.other_client(Consumer, {"group.id": "benchmark"}) as consumer:
+        topics = OUTPUTS["forecast"], OUTPUTS["alert"]
+        consumer.assign([TopicPartition(topic, number, 0) for topic in topics for number in range(PARTITIONS)])
+        sent = [(one.timestamp()[1] / 1000, parse_output(one.value()).time) for one in consumer.consume(10**5, 5)]
+    return [sent_s - due.timestamp() for sent_s, due in sent if due > since]
+
+
+def measure_live(fleet, tanks, of_release):
+    """Measure one worker in real time, with a scrape every 30 s. Today's also plans a chiller and keeps the archive."""
+    fleet.states(1, EPOCH, of_release)  # The first call is slow, and must not put the tanks behind the clock.
+    now, stop = datetime.now(UTC), threading.Event()
+    with installed(fleet, tanks, now, of_release) as site, ThreadPoolExecutor(1) as sender:
+        if not of_release:
+            chilled = [f"T{number}" for number in range(CHILLED_TANKS)]
+            site.write([ChillerSet(time=now, chiller_id="glycol", capacity_kw=5, tanks=chilled)])
+        sending = sender.submit(send_live, site, fleet.readings(tanks, now, LONGEST_WAIT_S // 60), stop)
+        try:
+            with serving(site, of_release=of_release) as service:
+                time.sleep(WARM_UP_S)
+                since, began = datetime.now(UTC), time.monotonic()
+                cpu_s, traffic = cpu_seconds(service), redis_bytes(site)
+                for scrape_s in range(SCRAPE_EVERY_S, LIVE_S + 1, SCRAPE_EVERY_S):
+                    assert service.get("/metrics")[1].count("\nfermtwin_tank_gravity_plato{") == tanks
+                    time.sleep(max(began + scrape_s - time.monotonic(), 0))
+                cpu_s, traffic = cpu_seconds(service) - cpu_s, redis_bytes(site) - traffic
+                peak_mb = memory_mb(service, "VmHWM")
+                assert not sending.done() and service.get("/readyz")[0] == 200, "the worker did not keep up"
+        finally:
+            stop.set()
+        count, holds_mb = tanks * LIVE_S / 60, site.cache.info()["used_memory"] / 1e6
+        delays_s = output_delays_s(site, since)
+    cost = Live(1000 * cpu_s / count, traffic / count / 1000, cpu_s / LIVE_S, peak_mb, holds_mb, delays_s)
     print(
-        f"{tanks:,} tanks live: {len(delays):,} forecasts and alerts, median {np.median(delays):.2f} s, 99th percentile"
-        f" {np.percentile(delays, 99):.2f} s. {share:.0%} of a core, {peak_mb:,.0f} MB at most. Redis holds"
-        f" {redis['used_memory'] / 1e6:,.0f} MB, and takes {taken_mb / 60 / LIVE_MINUTES:.0f} MB/s"
+        f"{'The release' if of_release else 'Today'}, {tanks:,} tanks live: {cost.cpu_ms:.2f} ms of CPU and "
+        f"{cost.redis_kb:.1f} kB of Redis traffic for each reading, which is {cost.core_share:.0%} of a core and "
+        f"{traffic / LIVE_S / 1e6:.2f} MB/s. {cost.peak_mb:,.0f} MB at most, and Redis holds {holds_mb:,.0f} MB. "
+        f"{len(delays_s):,} forecasts and alerts came a median of {np.median(delays_s):.1f} s after they fell due, and "
+        f"{np.percentile(delays_s, 99):.1f} s at the 99th percentile"
     )
+    return cost
 
 
-def memory(fleet, tanks=20, hours=96):
-    """Measure whether a worker grows over ten batches in a row in each tank."""
+def live(fleet, tanks):
+    release, today = measure_live(fleet, tanks, of_release=True), measure_live(fleet, tanks, of_release=False)
+    print(f"A live reading takes {today.cpu_ms / release.cpu_ms:.2f} of the release's CPU (the aim: at most 0.25)")
+    print(f"It makes {today.redis_kb / release.redis_kb:.3f} of its traffic to Redis (the aim: at most 0.1)")
+
+
+def memory(fleet, fleet_size, hours=96):
+    """Measure whether a worker grows over ten batches in a row in each of a few tanks."""
+    tanks = min(fleet_size, 20)
     with installed(fleet, 0, EPOCH) as site:
         service, sizes = site.serve("--external-clock").ready(), []
         for batch in range(10):
@@ -185,16 +289,20 @@ def memory(fleet, tanks=20, hours=96):
     print(f"MB after each of ten batches in {tanks} tanks: {', '.join(sizes)}")
 
 
-def main(parts):
-    torch.set_num_threads(1)
+PARTS = {part.__name__: part for part in (live, backlog, scale, memory)}
+
+
+def main():
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--tanks", type=int, default=TANKS, help="`backlog` runs a fifth of them")
+    arguments = parser.parse_args()
+    if not set(arguments.parts) <= PARTS.keys():
+        parser.error(f"the parts are {', '.join(PARTS)}")
     fleet = Fleet()
-    if "rate" in parts:
-        for tanks, workers in ((1_000, 1), (10_000, 1), (10_000, 2)):
-            rate(fleet, tanks, workers)
-    for part in (live, memory):
-        if part.__name__ in parts:
-            part(fleet)
+    for name in arguments.parts or PARTS:
+        PARTS[name](fleet, arguments.tanks)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["rate", "live", "memory"])
+    main()
