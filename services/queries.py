@@ -22,7 +22,7 @@ from fermtwin.services.storage.results import load_results
 from fermtwin.services.storage.topics import REGISTRY, partition_of
 from fermtwin.services.stored_settings import with_stored
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.formats.serialization import STATUS_PREFIX, TANK_PREFIX
+from fermtwin.twin.formats.serialization import JOURNAL_PREFIX, STATUS_PREFIX, TANK_PREFIX
 from fermtwin.twin.schema.events import Action, BatchStarted, Handover, RecordInput, TankInput, Tick, parse_input
 from fermtwin.twin.schema.references import References, load_references
 from fermtwin.twin.schema.results import EventResult
@@ -67,7 +67,7 @@ class TankSummary(BaseModel):
     last_departed_id: str | None = Field(
         default=None, validation_alias=AliasPath("occupancy", "departed", -1, 0, "record", "id")
     )
-    waiting: list[Annotated[TankInput, Field(discriminator="type")]] = []  # for the clock
+    waiting: list[Annotated[TankInput, Field(discriminator="type")]] = []  # for the clock. Its readings may be out of date
 
     @property
     def announced(self) -> bool:
@@ -189,7 +189,10 @@ class CellarQueries:
         return self.part_of_tank(tank_id, TankSummary)
 
     def part_of_tank(self, tank_id: str, part: type[Part]) -> Part:
-        """Return those fields of a tank's saved state that a model has, which is much quicker than loading it."""
+        """Return those fields of a tank's saved state that a model has, which is much quicker than loading it.
+
+        They lack what its latest readings have done, since those are in its journal.
+        """
         key, states = TANK_PREFIX + tank_id, self._states(tank_id)
         if key in states and not states[key].startswith(b'{"v":'):  # It is as release 0.1.0 saved it.
             from fermtwin.control.cellar.migration import from_version_1
@@ -344,7 +347,7 @@ class CellarQueries:
         return any(isinstance(event, Action) and event.time <= now for event in self.summary(tank_id).waiting)
 
     def _states(self, tank_id: str, with_memory: bool = False) -> States:
-        names = [TANK_PREFIX + tank_id, "clock"]
+        names = [TANK_PREFIX + tank_id, JOURNAL_PREFIX + tank_id, "clock"]
         if with_memory:
             names.append("memory")
         return self.storage.checkpoints.load_some(self.partition_of(tank_id), names)

@@ -9,8 +9,8 @@ from fermtwin.control.cellar.arrival import ArrivalTimes
 from fermtwin.control.cellar.chillers import Chillers
 from fermtwin.control.cellar.deliveries import AlertDelivery
 from fermtwin.control.cellar.scheduler import EventBatch, run_with_batched_inference
-from fermtwin.control.cellar.state import CellarState, read_state, write_state
-from fermtwin.control.cellar.status import TankStatus
+from fermtwin.control.cellar.state import CellarState, catch_up, read_state, write_state
+from fermtwin.control.cellar.status import LiveStatus, TankStatus
 from fermtwin.control.cellar.tank import AT_ONCE, CellarConfig, Emitted, Forwarded, Tank
 from fermtwin.control.cooling.planner import basis_of, is_due, plan_chiller
 from fermtwin.twin.alerts.notices import Notice
@@ -18,6 +18,7 @@ from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.formats.serialization import JOURNAL_PREFIX
 from fermtwin.twin.profiles.scores import CellarScore, cellar_score
 from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.schema.events import (
@@ -74,7 +75,8 @@ class Cellar:
         self._state = CellarState()
         self._wakes: dict[str, datetime] = {}  # when each tank that needs the clock next does
         self._changed: set[str] = set()  # the tanks that have changed since the last checkpoint
-        self._statuses: dict[str, TankStatus] = {}  # kept until a tank changes
+        self._statuses: dict[str, LiveStatus] = {}  # kept until a tank changes in more than its readings
+        self._waiting: set[str] = set()  # the tanks with an event that waits for the clock
         self._forwarding: set[str] = set()  # the tanks with a waiting event that may concern another tank
         self._has_learnt = False  # since the last checkpoint
         self._chillers_changed = False  # likewise
@@ -89,6 +91,7 @@ class Cellar:
         cellar = cls(models, find_models)
         cellar._state = read_state(saved)
         cellar._models = cellar._models_named(cellar._state.model_names)
+        catch_up(cellar._state, saved, cellar._models)
         for tank_id in cellar._state.tanks:
             cellar._reschedule(tank_id)
         return cellar
@@ -146,12 +149,20 @@ class Cellar:
         return write_state(self._state, self._state.tanks, with_memory=True, with_chillers=True)
 
     def checkpoint(self, whole: bool = False) -> dict[str, bytes]:
-        """Return what has changed since the last checkpoint. Laid over one another, checkpoints give a snapshot."""
+        """Return what has changed since the last checkpoint. Laid over one another, they restore the cellar.
+
+        Each tank that has changed has its journal in it, and its whole state only if that is needed.
+        """
         changed, self._changed = self._changed, set()
         has_learnt, self._has_learnt = self._has_learnt, False
         chillers_changed, self._chillers_changed = self._chillers_changed, False
-        tank_ids = self._state.tanks if whole else changed
-        return write_state(self._state, tank_ids, whole or has_learnt, whole or chillers_changed)
+        tanks = self._state.tanks if whole else {tank_id: self._state.tanks[tank_id] for tank_id in changed}
+        if whole:
+            for tank in tanks.values():
+                tank.journal.close()
+        rewritten = [tank_id for tank_id, tank in tanks.items() if not tank.journal.is_open]
+        journals = {JOURNAL_PREFIX + tank_id: tank.journal.save() for tank_id, tank in tanks.items()}
+        return journals | write_state(self._state, rewritten, whole or has_learnt, whole or chillers_changed)
 
     @property
     def models(self) -> Models:
@@ -181,8 +192,7 @@ class Cellar:
 
     def awaited(self) -> list[datetime]:
         """Return the times of the events that are waiting for a tick."""
-        tanks = (self._state.tanks[tank_id] for tank_id, wake in self._wakes.items() if wake is AT_ONCE)
-        return [event.time for tank in tanks for event in tank.waiting]
+        return [event.time for tank_id in sorted(self._waiting) for event in self._state.tanks[tank_id].waiting]
 
     def tank(self, tank_id: str) -> Tank | None:
         return self._state.tanks.get(tank_id)
@@ -190,10 +200,10 @@ class Cellar:
     def status(self, tank_id: str, units: Units | None = None) -> TankStatus:
         """Return a tank at a glance, with its alerts worded in the reader's `units` or else in the cellar's."""
         if units is not None:
-            return TankStatus.of(tank_id, self._state.tanks[tank_id], units)
+            return LiveStatus(tank_id, self._state.tanks[tank_id], units).current()
         if tank_id not in self._statuses:
-            self._statuses[tank_id] = self.status(tank_id, self._state.units)
-        return self._statuses[tank_id]
+            self._statuses[tank_id] = LiveStatus(tank_id, self._state.tanks[tank_id], self._state.units)
+        return self._statuses[tank_id].current()
 
     def statuses(self) -> list[TankStatus]:
         return [self.status(tank_id) for tank_id in sorted(self._state.tanks)]
@@ -294,7 +304,9 @@ class Cellar:
         works = [schedule.run_tank(name, self._state.tanks[name], self._wakes.get(name)) for name in tank_ids]
         changes = run_with_batched_inference(works, self._models.forecaster)
         for tank_id, has_changed in zip(tank_ids, changes, strict=True):
-            if has_changed:
+            if has_changed and self._state.tanks[tank_id].journal.is_open:
+                self._mark_read(tank_id)
+            elif has_changed:
                 self._mark_changed(tank_id)
             self._reschedule(tank_id)
         return self._deliver(schedule.outputs())
@@ -372,7 +384,7 @@ class Cellar:
             for tank_id in before.tanks if before else ():
                 if tank_id not in still_cooled and (tank := self.tank(tank_id)):
                     tank.supervisor.drop_allocation()
-                    self._changed.add(tank_id)
+                    self._mark_changed(tank_id)
             return []
         return [alert.worded(self._state.units) for alert in self._state.chillers.take_plan(event)]
 
@@ -436,11 +448,22 @@ class Cellar:
 
     def _mark_changed(self, tank_id: str) -> None:
         self._changed.add(tank_id)
+        self._state.tanks[tank_id].journal.close()
         self._statuses.pop(tank_id, None)
+
+    def _mark_read(self, tank_id: str) -> None:
+        """Note that a tank has changed only by what its journal holds."""
+        self._changed.add(tank_id)
+        if status := self._statuses.get(tank_id):
+            status.has_new_readings = True
 
     def _reschedule(self, tank_id: str) -> None:
         tank = self._state.tanks[tank_id]
-        if tank.next_forwarding():
+        if tank.waiting:
+            self._waiting.add(tank_id)
+        else:
+            self._waiting.discard(tank_id)
+        if tank.waiting and tank.next_forwarding():
             self._forwarding.add(tank_id)
         else:
             self._forwarding.discard(tank_id)

@@ -71,14 +71,19 @@ class EventBatch:
     def run_tank(self, tank_id: str, tank: Tank, wake: datetime | None) -> NeedsInference[bool]:
         """Give a tank its events, and the ticks that it wakes for. Return whether its stored state has changed."""
         events, next_tick = self._events.get(tank_id, ()), 0
+        fingerprint = tank.change_fingerprint()
         for position, ticks_before, event, clock in events:
             if next_tick < ticks_before:
                 yield from self._run_ticks(tank_id, tank, wake, next_tick, ticks_before)
+            tank.note_step(clock, event)
             work = tank.receive(event, clock, self._config)
             yield from self._run(position, tank_id, tank, clock or event.time, work, [event])
             wake, next_tick = tank.wakes_at(self._config.judges), ticks_before
         has_changed = yield from self._run_ticks(tank_id, tank, wake, next_tick, len(self._ticks))
-        return has_changed or bool(events)
+        is_different = fingerprint != tank.change_fingerprint()
+        if is_different or not self._config.judges:  # A journal is read by a cellar that judges.
+            tank.journal.close()
+        return has_changed or is_different or bool(events)
 
     def release(self, tank_id: str, tank: Tank, until: datetime) -> NeedsInference[bool]:
         """Give a tank its waiting events up to a time, ahead of the tick that all the others are waiting for."""
@@ -95,10 +100,13 @@ class EventBatch:
         has_changed = False
         while wake and (index := bisect_left(self._tick_times, wake, start, end)) < end:
             tick, now = self._ticks[index], self._tick_times[index]
-            fingerprint = tank.change_fingerprint()
+            if tick.rewind:
+                tank.journal.close()
+            elif wake is AT_ONCE:
+                tank.note_step(now)
             work = tank.pass_time(now, self._config, tick.rewind)
             had_outputs = yield from self._run(tick.position, tank_id, tank, now, work, tank.waiting)
-            if had_outputs or tick.rewind or wake is AT_ONCE or fingerprint != tank.change_fingerprint():
+            if had_outputs or tick.rewind or wake is AT_ONCE:
                 has_changed = True
             wake, start = tank.wakes_at(self._config.judges), index + 1
         return has_changed
@@ -126,6 +134,7 @@ class EventBatch:
             results = tank.quarantine(tank_id, tank.batch or batch, now, error)
             results += tank.results_after_error(in_hand)
         if results:
+            tank.journal.close()
             self._placed.append(_Placed(position, tank_id, tank.publish(results, self._config.units)))
         return bool(results)
 

@@ -9,11 +9,14 @@ from pydantic import TypeAdapter, ValidationError
 from fermtwin.control.cellar.cellar_alerts import CellarAlerts
 from fermtwin.control.cellar.chillers import Chillers
 from fermtwin.control.cellar.clock import Clock
+from fermtwin.control.cellar.journal import STEP, Journal
 from fermtwin.control.cellar.migration import from_version_1
-from fermtwin.control.cellar.tank import Tank
+from fermtwin.control.cellar.scheduler import run_with_batched_inference
+from fermtwin.control.cellar.tank import CellarConfig, Tank
+from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.errors import InputError, explain
-from fermtwin.twin.formats.serialization import STATUS_PREFIX, TANK_PREFIX
+from fermtwin.twin.formats.serialization import JOURNAL_PREFIX, STATUS_PREFIX, TANK_PREFIX
 from fermtwin.twin.profiles.memory import CellarMemory
 from fermtwin.twin.schema.events import ModelNames
 
@@ -75,7 +78,10 @@ def write_state(
 
 
 def read_state(saved: Mapping[str, bytes]) -> CellarState:
-    """Open stored entries of this or an earlier version. Refuse anything unknown, since its state would be lost."""
+    """Open stored entries of this or an earlier version. Refuse anything unknown, since its state would be lost.
+
+    `catch_up` must follow, once the models are known.
+    """
     version = _read(_VERSION, "version", {**_EMPTY, **saved})
     if version > FORMAT_VERSION:
         raise InputError(f"the saved state has format {version}, and this fermtwin reads up to {FORMAT_VERSION}")
@@ -85,15 +91,25 @@ def read_state(saved: Mapping[str, bytes]) -> CellarState:
     state.memory = _read(_MEMORY, "memory", entries)
     state.chillers = _read(_CHILLERS, "chillers", entries)
     for key in entries:
-        is_status = f"{key}:".startswith(STATUS_PREFIX)
         if key.startswith(TANK_PREFIX):
             state.tanks[key.removeprefix(TANK_PREFIX)] = _read(_TANK, key, entries)
-        elif key not in _EMPTY and not is_status:
+        elif key not in _EMPTY and not f"{key}:".startswith((STATUS_PREFIX, JOURNAL_PREFIX)):
             raise InputError(f"the saved state has an entry that this fermtwin does not know: {key!r}")
-    for tank_id, now_h in _read(_HOURS, "hours", entries).items():
+    return state
+
+
+def catch_up(state: CellarState, saved: Mapping[str, bytes], models: Models) -> None:
+    """Give each tank what has happened since its whole state was saved: the steps of its journal, and the hour."""
+    config = CellarConfig(models, state.units)
+    for tank_id, tank in state.tanks.items():
+        key = JOURNAL_PREFIX + tank_id
+        if lines := saved.get(key, b""):
+            steps = [_read(STEP, key, {key: line}) for line in lines.splitlines()]
+            run_with_batched_inference([tank.repeat(steps, config)], models.forecaster)
+        tank.journal = Journal(lines)
+    for tank_id, now_h in _read(_HOURS, "hours", {**_EMPTY, **saved}).items():
         if batch := state.tanks[tank_id].batch:
             batch.set_clock(now_h)
-    return state
 
 
 def _read(adapter: TypeAdapter[Value], key: str, entries: Mapping[str, bytes]) -> Value:

@@ -3,12 +3,12 @@
 It holds times and never ages, so it stays true until the tank next changes.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple, Self
 
 from fermtwin.control.cellar.deliveries import AlertDelivery
-from fermtwin.control.cellar.levels import Level, latest_levels
+from fermtwin.control.cellar.levels import Level, level_sources, levels_from, sources_after_readings
 from fermtwin.control.cellar.tank import Tank
 from fermtwin.control.cellar.task_status import TaskStatus, task_statuses
 from fermtwin.control.cellar.trend import Trend
@@ -20,6 +20,7 @@ from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.schema.events import Mode, Sample, TankBooked
 from fermtwin.twin.schema.outputs import Interval, Stage
+from fermtwin.twin.series.cleaned import CleanedSeries
 
 CURRENT = timedelta(hours=48)  # An older value than this is not shown as the tank's.
 SAMPLE_STANDS = timedelta(hours=30)  # A sample is not stale until the next morning's round has been missed.
@@ -69,11 +70,9 @@ class BatchStatus:
     asks_for_crash: bool = False
 
     @classmethod
-    def of(cls, batch: BatchTwin, supervisor: Supervisor) -> Self:
-        started, forecast, series = batch.started, batch.forecast, batch.series()
-        last_h = batch.history.last_h("plato") if any(batch.history.tracks_of("plato")) else batch.history.last_h()
+    def of(cls, batch: BatchTwin, supervisor: Supervisor, series: CleanedSeries, levels: dict[str, Level]) -> Self:
+        started, forecast = batch.started, batch.forecast
         finish_h = forecast.finish_hours if forecast else None
-        levels = latest_levels(batch, series)
         asks_for_crash = supervisor.recipe_progress.crash_waiting and not _is_crashed(batch, levels)
         return cls(
             batch_id=started.batch_id,
@@ -81,7 +80,7 @@ class BatchStatus:
             product=batch.expected.style.product,
             pitched=started.time,
             levels=levels,
-            read_at=None if last_h is None else batch.time_at(last_h),
+            read_at=_read_at(batch),
             forecast_12h_plato=forecast.plato.median[-1] if forecast and forecast.plato else None,
             finish=_span(batch, finish_h) if finish_h else None,
             free=_span(batch, _free_hours(batch, supervisor.recipe_progress, finish_h)) if finish_h else None,
@@ -122,12 +121,54 @@ class TankStatus:
     bookings: list[TankBooked] = field(default_factory=list)  # the soonest first. Some may have lapsed since
     cooling_basis: str = ""
 
-    @classmethod
-    def of(cls, tank_id: str, tank: Tank, units: Units) -> Self:
+
+class LiveStatus:
+    """A tank's status, which follows its readings until anything else changes the tank.
+
+    Cleaning a whole series costs many times what a reading does, so it is left to the close of the slot unless a
+    reading is a surprise. Only the trend waits for that.
+    """
+
+    def __init__(self, tank_id: str, tank: Tank, units: Units) -> None:
+        self._tank_id = tank_id
+        self._tank = tank
+        self._units = units
+        self.has_new_readings = False
+        self._status = self._build()
+
+    def current(self) -> TankStatus:
+        if self.has_new_readings:
+            self._status = self._with_new_readings() or self._build()
+            self.has_new_readings = False
+        return self._status
+
+    def _build(self) -> TankStatus:
+        tank, shown, notices = self._tank, None, []
+        if batch := tank.batch:
+            series = batch.series()
+            self._sources = level_sources(batch, series)
+            shown = BatchStatus.of(batch, tank.supervisor, series, levels_from(self._sources, batch))
+            notices = [AlertDelivery.of(notice, self._units) for notice in batch.notices.all()]
         emptied = tank.ended.time if tank.ended else None
-        batch = BatchStatus.of(tank.batch, tank.supervisor) if tank.batch else None
-        notices = [AlertDelivery.of(notice, units) for notice in tank.batch.notices.all()] if tank.batch else []
-        return cls(tank_id, batch, emptied, notices, list(tank.bookings.events), tank.cooling_basis)
+        return TankStatus(self._tank_id, shown, emptied, notices, list(tank.bookings.events), tank.cooling_basis)
+
+    def _with_new_readings(self) -> TankStatus | None:
+        batch, supervisor, shown = self._tank.batch, self._tank.supervisor, self._status.batch
+        if batch is None or shown is None or supervisor.recipe_progress.crash_waiting:  # Cooling ends that wait.
+            return None
+        if (sources := sources_after_readings(self._sources, batch)) is None:
+            return None
+        self._sources = sources
+        levels = levels_from(sources, batch)
+        shown = replace(shown, levels=levels, read_at=_read_at(batch), switch=supervisor.plant.switch)
+        return replace(self._status, batch=shown)
+
+
+def _read_at(batch: BatchTwin) -> datetime | None:
+    last_h = batch.history.last_h("plato")
+    if last_h is None:
+        last_h = batch.history.last_h()
+    return None if last_h is None else batch.time_at(last_h)
 
 
 def _span(batch: BatchTwin, hours: Interval) -> Span:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from fermtwin.control.cellar.bookings import Bookings
 from fermtwin.control.cellar.clock import LONGEST_LEAP, TOLERANCE
+from fermtwin.control.cellar.journal import Journal, JournalStep
 from fermtwin.control.cellar.lifecycle import EndedBatch
 from fermtwin.control.cellar.occupancy import Occupancy, Outcome
 from fermtwin.control.cellar.relatives import refusal_to_sender
@@ -101,6 +102,9 @@ class Tank:
     leapt_to: datetime | None = None  # the time of a reading far ahead, which is believed if the next one agrees
     batteries: Batteries = field(default_factory=Batteries)
     bookings: Bookings = field(default_factory=Bookings)
+
+    def __post_init__(self) -> None:
+        self.journal = Journal(None)
 
     @property
     def batch(self) -> BatchTwin | None:
@@ -197,6 +201,25 @@ class Tank:
         if config.judges and self.batch and clock >= self.batch.started.time and not self.is_quarantined:
             results += self.supervisor.on_tick(self.batch, clock)
         return [*results, *self._end_snoozes(clock)]
+
+    def note_step(self, clock: datetime | None, event: TankInput | None = None) -> None:
+        """Put in the journal an event, or else a tick, that the tank is about to be given."""
+        if not self.journal.is_open:
+            return
+        if event is None or isinstance(event, Reading):
+            self.journal.add(JournalStep(self.batch.now_h if self.batch else None, clock, event))
+        else:
+            self.journal.close()
+
+    def repeat(self, steps: Iterable[JournalStep], config: CellarConfig) -> NeedsInference[None]:
+        """Take the steps of its journal again, after its state has been opened."""
+        for now_h, clock, reading in steps:
+            if self.batch and now_h is not None:
+                self.batch.set_clock(now_h)
+            if reading:
+                yield from self.receive(reading, clock, config)
+            elif clock:
+                yield from self.pass_time(clock, config, rewind=False)
 
     def on_delivery(self, event: Delivery) -> None:
         if self.batch:
@@ -440,6 +463,7 @@ class Tank:
         self, batch: BatchTwin, config: CellarConfig, is_by_person: bool, is_correction: bool = False
     ) -> NeedsInference[list[Result]]:
         """Let the alert rules, and then the recipe, see what has changed. The recipe waits for a slot to close."""
+        self.journal.close()  # A judgement depends on the cellar's memory and models, which may change.
         judged = yield from batch.judge_changes(config.models, self._limits_at(batch), is_by_person)
         self.supervisor.on_alerts(judged.alerts)
         alerts = self.supervisor.on_correction(batch, judged) if is_correction else []

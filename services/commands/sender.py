@@ -166,7 +166,8 @@ class Commands:
         if readings := [event for event in events if isinstance(event, Reading)]:
             if self.queries.saved_offset(self.queries.partition_of(tank_id)) < end:
                 return {}
-            waiting = {event.event_id for event in self.queries.summary(tank_id).waiting}
+            tank = self.queries.load_tank(tank_id).tank(tank_id)
+            waiting = {event.event_id for event in tank.waiting} if tank else set()
             taken = {_key(event): EventResult(*_key(event)) for event in readings if event.event_id not in waiting}
         return taken | self._stored_results(tank_id, events)
 

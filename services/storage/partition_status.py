@@ -12,7 +12,7 @@ from fermtwin.control.cellar.deliveries import AlertDelivery
 from fermtwin.control.cellar.status import TankStatus
 from fermtwin.services.storage.interface import Checkpoints, States
 from fermtwin.twin.chemistry.units import Units
-from fermtwin.twin.formats.serialization import STATUS_PREFIX, TANK_PREFIX
+from fermtwin.twin.formats.serialization import JOURNAL_PREFIX, STATUS_PREFIX, TANK_PREFIX
 from fermtwin.twin.profiles.scores import CellarScore
 
 # The partition's own entry begins as its tanks' entries do, so that one scan finds them all.
@@ -84,7 +84,7 @@ def stored_score(checkpoints: Checkpoints) -> CellarScore | None:
 
 def with_statuses(cellar: Cellar, states: States) -> States:
     """Return the states of a checkpoint, with the status of each tank in it and of the partition added."""
-    tank_ids = (name.removeprefix(TANK_PREFIX) for name in states if name.startswith(TANK_PREFIX))
+    tank_ids = {name.partition(":")[2] for name in states if name.startswith((TANK_PREFIX, JOURNAL_PREFIX))}
     statuses = {STATUS_PREFIX + tank_id: _TANK_STATUS.dump_json(cellar.status(tank_id)) for tank_id in tank_ids}
     own = _OwnEntry(cellar.now, cellar.notices(), cellar.score(), _chiller_loads(cellar))
     return {**states, **statuses, _PARTITION_ENTRY: _OWN_ENTRY.dump_json(own)}

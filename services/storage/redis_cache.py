@@ -10,6 +10,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from fermtwin.services.settings import DEFAULT_KAFKA_PREFIX, Settings
+from fermtwin.services.storage.compression import compress, decompress
 from fermtwin.services.storage.errors import CacheError
 from fermtwin.services.storage.interface import States
 from fermtwin.services.storage.position import Position
@@ -49,18 +50,18 @@ class RedisCheckpoints:
 
     @_as_cache_errors()
     def load(self, partition: int) -> tuple[Position, States]:
-        saved = {name.decode(): value for name, value in self._redis.hgetall(self._key(partition)).items()}
+        saved = {name.decode(): decompress(value) for name, value in self._redis.hgetall(self._key(partition)).items()}
         return _parse_position(saved.pop("position", None)), saved
 
     @_as_cache_errors()
     def load_some(self, partition: int, names: Sequence[str]) -> States:
         values = self._redis.hmget(self._key(partition), names)
-        return {name: value for name, value in zip(names, values, strict=True) if value is not None}
+        return {name: decompress(value) for name, value in zip(names, values, strict=True) if value is not None}
 
     @_as_cache_errors()
     def with_prefix(self, partition: int, prefix: str) -> States:
         found = self._redis.hscan_iter(self._key(partition), match=f"{prefix}*", count=100_000)
-        return {name.decode(): value for name, value in found}
+        return {name.decode(): decompress(value) for name, value in found}
 
     def latest_tick(self, partition: int) -> datetime | None:
         return None  # A checkpoint follows every tick.
@@ -83,7 +84,8 @@ class RedisCheckpoints:
             whole = stored != since
             if whole:
                 transaction.unlink(key)
-            transaction.hset(key, mapping={"position": str(position), **states(whole)})
+            entries = {name: compress(state) for name, state in states(whole).items()}
+            transaction.hset(key, mapping={"position": str(position), **entries})
             transaction.execute()
             return True
         return False

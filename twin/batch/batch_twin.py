@@ -35,7 +35,7 @@ from fermtwin.twin.schema.ranges import RANGES
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.grid import PLATO, SLOT_H, closing_hour, slot_of
 from fermtwin.twin.series.history import History
-from fermtwin.twin.tasks.announcement import judge_tasks
+from fermtwin.twin.tasks.announcement import judge_tasks, tasks_basis
 from fermtwin.twin.tasks.schedule import with_tasks
 
 FRESH_INTERVALS = 3  # A sensor's reading stays fresh for this many of its usual intervals.
@@ -81,6 +81,9 @@ class BatchTwin:
     is_in_range: bool = False  # whether its latest gravity is one at which it may end
     forecast: Forecast | None = None
     sensor_diagnosis: Finding | None = None
+
+    def __post_init__(self) -> None:
+        self._judged_tasks_basis: tuple[int, int] | None = None
 
     # What it can be asked.
 
@@ -201,7 +204,10 @@ class BatchTwin:
     def advance_clock(self, now_h: float) -> list[AlertRecord]:
         """Move the clock on, raise what silence calls for, and clear what a reading has ended."""
         self.now_h = max(self.now_h, now_h)
-        alerts = self.apply(judge_tasks(self.record, self.forecast, self.now_h, self.alerts))
+        alerts = []
+        if (basis := tasks_basis(self.record, self.now_h)) != self._judged_tasks_basis:
+            self._judged_tasks_basis = basis
+            alerts = self.apply(judge_tasks(self.record, self.forecast, self.now_h, self.alerts))
         sample = self.due_sample if self.forecast else next_sample(self.record, None, self.profile.working_days)
         if not may_be_silent(self.history, self.now_h, self.alerts, sample):
             return alerts
@@ -262,6 +268,7 @@ class BatchTwin:
         self.profile = self.profile.renewed(self.started, models.memory)
         forecaster = self._forecaster(models, lstm_state)
         record.mark_judged()
+        self._judged_tasks_basis = None
         judgement = Judgement(forecaster, limits_at, self.alerts.wound_back(from_h, LIVE_KINDS), from_h)
         yield from judgement.run(stretch)
 

@@ -13,6 +13,7 @@ from fermtwin.twin.chemistry.units import Array
 # Of how checkpoints are laid out in Redis and Kafka. The state inside them has a version of its own, and is migrated.
 STATE_VERSION = 1
 TANK_PREFIX = "tank:"  # of the entries that hold a tank's state
+JOURNAL_PREFIX = "journal:"  # of those that hold the readings which it has had since
 STATUS_PREFIX = "status:"  # of those that the service keeps beside them, for showing a tank
 
 

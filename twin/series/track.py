@@ -42,7 +42,7 @@ class Track:
 
     def is_full(self, hours: float) -> bool:
         """Return whether the slot of this hour already holds as many readings as it may."""
-        return len(self.hours) >= MAX_PER_SLOT and len(self._positions_in(slot_of(hours))) >= MAX_PER_SLOT
+        return len(self.hours) >= MAX_PER_SLOT and len(self.positions_in(slot_of(hours))) >= MAX_PER_SLOT
 
     def add(self, slot: int, hours: float, value: float) -> None:
         """Store a reading and update its slot's median. A repeat is ignored."""
@@ -58,7 +58,7 @@ class Track:
             self.medians[slot - self.first_slot] = median(self.values[start:])
             self._record_latest(hours)
             return
-        kept = self._positions_in(slot)
+        kept = self.positions_in(slot)
         position = bisect_right(times, hours)
         if not kept and math.isfinite(self.span(slot, slot + 1)[0]):
             return  # The slot's readings are long gone, so this one cannot be told from a repeat.
@@ -85,12 +85,12 @@ class Track:
         del self.older_hours[older], self.older_values[older]
         last_slot = slot_of(min(to_h, closing_hour(self.end_slot)))
         for slot in range(max(slot_of(from_h), self.first_slot), min(last_slot + 1, self.end_slot)):
-            kept = self._positions_in(slot)
+            kept = self.positions_in(slot)
             start = bisect_left(self.hours, from_h, kept.start, kept.stop)
             stop = bisect_right(self.hours, to_h, kept.start, kept.stop)
             if np.isfinite(self.medians[slot - self.first_slot]) and (start < stop or not kept):
                 del self.hours[start:stop], self.values[start:stop]
-                self._update_median(slot, self._positions_in(slot))
+                self._update_median(slot, self.positions_in(slot))
                 found = True
         if found:
             self._find_latest()
@@ -132,7 +132,7 @@ class Track:
     def _recent_points(self) -> Iterator[tuple[float, float]]:
         for row in np.flatnonzero(np.isfinite(self.medians)).tolist():
             slot = self.first_slot + row
-            readings = [(self.hours[position], self.values[position]) for position in self._positions_in(slot)]
+            readings = [(self.hours[position], self.values[position]) for position in self.positions_in(slot)]
             yield from readings or [(closing_hour(slot) - SLOT_H / 2, float(self.medians[row]))]
 
     def _add_older(self, hours: float, value: float) -> None:
@@ -151,13 +151,13 @@ class Track:
         self.last_h = hours[-1] if hours else None
         self._set_intervals(np.diff(hours).tolist())
 
-    def _positions_in(self, slot: int) -> range:
+    def positions_in(self, slot: int) -> range:
         """Return where a slot's readings lie in `hours` and `values`."""
         start = bisect_right(self.hours, slot * SLOT_H) if slot > 0 else 0
         return range(start, bisect_right(self.hours, closing_hour(slot), start))
 
     def _drop_readings_before(self, slot: int) -> None:
-        start = self._positions_in(slot).start
+        start = self.positions_in(slot).start
         del self.hours[:start], self.values[:start]
 
     def _update_median(self, slot: int, kept: range) -> None:

@@ -9,6 +9,15 @@ from fermtwin.twin.tasks.schedule import tasks_at
 from fermtwin.twin.wording.phrase import phrase
 
 
+def tasks_basis(record: BatchRecord, now_h: float) -> tuple[int, int]:
+    """Return all that can change the verdict between two passes of the rules: an entry, or a task's day coming."""
+    days_reached = 0
+    for task in tasks_of(record):
+        if task.day is not None and 24 * task.day <= now_h:
+            days_reached += 1
+    return record.revision, days_reached
+
+
 def judge_tasks(record: BatchRecord, forecast: Forecast | None, now_h: float, alerts: AlertStates) -> list[Verdict]:
     """Return the verdict on `task_due`. A day's task is dated when it fell due, and not when the clock next ticked."""
     due = [task for task in tasks_at(record, forecast, now_h, alerts) if task.state == "due"]

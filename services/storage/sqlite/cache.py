@@ -5,11 +5,11 @@ earlier one, so no checkpoint is ever ahead of the log.
 """
 
 import time
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
+from fermtwin.services.storage.compression import compress, decompress
 from fermtwin.services.storage.errors import CacheError, StorageError
 from fermtwin.services.storage.interface import States
 from fermtwin.services.storage.position import Position
@@ -18,7 +18,6 @@ from fermtwin.services.storage.sqlite.messages import Messages
 from fermtwin.twin.schema.events import parse_input
 
 _POSITION = "position"  # This is the name of the row that holds a checkpoint's position.
-_QUICKEST = 1  # zlib's quickest level makes a state several times smaller, which spares the disk.
 
 
 @contextmanager
@@ -27,8 +26,6 @@ def _as_cache_errors() -> Iterator[None]:
         yield
     except StorageError as error:
         raise CacheError(str(error)) from None
-    except zlib.error:
-        raise CacheError("a checkpoint is damaged, and will be made again from the log") from None
 
 
 class SqliteCheckpoints:
@@ -48,7 +45,7 @@ class SqliteCheckpoints:
     def load(self, partition: int) -> tuple[Position, States]:
         states = dict(self.with_prefix(partition, ""))
         position = states.pop(_POSITION, None)
-        return Position.parse(position) if position else Position(), states
+        return _parse_position(position or b""), states
 
     def load_some(self, partition: int, names: Sequence[str]) -> States:
         return self._states(f"name IN ({', '.join('?' * len(names))})", partition, *names)
@@ -76,7 +73,7 @@ class SqliteCheckpoints:
         whole = stored != since
         # This is done first, so that no reading waits to be written while the states are being made.
         entries = {_POSITION: str(position).encode(), **states(whole)}
-        rows = [(partition, name, zlib.compress(state, _QUICKEST)) for name, state in entries.items()]
+        rows = [(partition, name, compress(state)) for name, state in entries.items()]
         with self._database.transaction(is_durable=False) as connection:
             found = connection.execute(_SELECT_POSITION, (partition,)).fetchone()
             if _parse_position(found[0] if found else b"") != stored:
@@ -90,7 +87,7 @@ class SqliteCheckpoints:
     @_as_cache_errors()
     def _states(self, condition: str, partition: int, *parameters: object) -> States:
         sql = f"SELECT name, state FROM checkpoints WHERE partition = ? AND {condition}"
-        return {name: zlib.decompress(state) for name, state in self._database.query(sql, (partition, *parameters))}
+        return {name: decompress(state) for name, state in self._database.query(sql, (partition, *parameters))}
 
 
 _SELECT_POSITION = f"SELECT state FROM checkpoints WHERE partition = ? AND name = '{_POSITION}'"
@@ -99,8 +96,8 @@ _SELECT_POSITION = f"SELECT state FROM checkpoints WHERE partition = ? AND name 
 def _parse_position(stored: bytes) -> Position:
     """Return a stored position. A missing or damaged one is the log's start, so that the next save replaces it."""
     try:
-        return Position.parse(zlib.decompress(stored))
-    except (zlib.error, ValueError):
+        return Position.parse(decompress(stored))
+    except (CacheError, ValueError):
         return Position()
 
 
