@@ -480,7 +480,7 @@ class Tank:
         return batch.apply(self.batteries.judge(reading, batch.alerts))
 
     def _end_snoozes(self, clock: datetime) -> list[AlertRecord]:
-        if (batch := self.batch) is None:
+        if (batch := self.batch) is None or not batch.notices.standing:
             return []
         records = batch.notices.end_snoozes(clock, batch.hours_at(clock), batch.header)
         for record in records:

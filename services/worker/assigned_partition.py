@@ -20,6 +20,7 @@ class AssignedPartition:
     partition: Partition
     state_manager: StateManager
     end_offset: int  # The log ends here, as far as is known.
+    undelivered_end: int = 0  # It ended here when last asked. Live delivery gets until the next time to bring that.
     ticker: Ticker = field(default_factory=Ticker)
     logged_units: Units | None = None  # The log has these, or will once what this worker wrote has come back.
     status: PartitionStatus = field(default_factory=PartitionStatus)  # It is taken at each save.

@@ -70,6 +70,7 @@ class PartitionProcessor:
             self._model_store.save(context.models)
         self._restore_checks = RestoreChecks(context, reader, self._losses, on_restore=self._discard)
         self._ends_refreshed_at = 0.0
+        self._awaits_own_input = False  # The next poll then fetches it, without waiting for live delivery.
         self._has_made_long_save = False
 
     def poll_once(self, halt: threading.Event) -> bool:
@@ -99,7 +100,7 @@ class PartitionProcessor:
         """Ask where each partition ends, since live delivery misses what came earlier, or from another process."""
         is_shared = self._context.storage.is_shared
         every_s = REFRESH_ENDS_SECONDS if is_shared else REFRESH_LOCAL_ENDS_SECONDS
-        if time.monotonic() < self._ends_refreshed_at + every_s:
+        if time.monotonic() < self._ends_refreshed_at + every_s and not self._awaits_own_input:
             return
         self._restore_watch.check()
         numbers = list(self.partitions) or [0]
@@ -110,9 +111,13 @@ class PartitionProcessor:
             if written_ends[number] < assigned.next_offset:
                 self._losses.report_restore(number)
                 self._discard(number)
+            elif is_shared and not self._awaits_own_input:  # A fetch by offset costs far more than live delivery.
+                assigned.end_offset = max(assigned.end_offset, assigned.undelivered_end)
+                assigned.undelivered_end = committed_ends[number]
             else:
                 assigned.end_offset = committed_ends[number]
         self._ends_refreshed_at = time.monotonic()
+        self._awaits_own_input = False
 
     def _discard(self, number: int) -> None:
         """Drop a state that came from a log which has since gone back. The partition is opened again."""
@@ -160,7 +165,7 @@ class PartitionProcessor:
         complete_groups(partition.take_groups(), self._reader, self._writer)
         if forwarded := partition.take_forwarded():
             self._writer.write(forwarded)
-            self._ends_refreshed_at = 0.0
+            self._awaits_own_input = True
         self._restore_checks.after_processing(assigned)
         if outputs:
             precedes_loss = records[0].offset < self._losses.suppress_commands_before_offset(partition.number)
@@ -198,6 +203,7 @@ class PartitionProcessor:
         if records or not assigned.lag:
             return records
         span = self._reader.span(INPUTS, number)
+        assigned.end_offset = max(assigned.end_offset, span.stop)
         if span.start > offset:
             self._losses.report(number, f"Kafka deleted the {span.start - offset:,} inputs from offset {offset} unread")
         records = self._reader.read(INPUTS, number, max(offset, span.start), MESSAGES_PER_TURN)
@@ -244,7 +250,7 @@ class PartitionProcessor:
         partition = assigned.partition
         if has_read and partition.has_new_waiting_action:
             self._writer.send_input(Tick(time=datetime.now(UTC)), partition.number)
-            self._ends_refreshed_at = 0.0  # The next poll then fetches it, without waiting for live delivery.
+            self._awaits_own_input = True
         elif tick := assigned.ticker.due(partition.cellar.awaited):
             self._writer.send_input(tick, partition.number)
 

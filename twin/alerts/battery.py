@@ -56,6 +56,8 @@ class Batteries:
             battery = self.by_sensor.setdefault(reading.sensor_id or "", Battery(reading.time))
             if reading.time >= battery.reported_at:
                 battery.follow(charge, reading.time)
+        if not self.by_sensor and "low_battery" not in alerts.active:
+            return
         since = reading.time - timedelta(hours=FORGET_AFTER_H)
         self.by_sensor = {name: battery for name, battery in self.by_sensor.items() if battery.reported_at > since}
 

@@ -42,6 +42,8 @@ FRESH_INTERVALS = 3  # A sensor's reading stays fresh for this many of its usual
 SHORTEST_FRESH_H = 1.0  # It stays fresh for at least this long.
 LONGEST_FRESH_H = 6.0  # It stays fresh for at most this long.
 
+_ENDED_BY_A_READING = frozenset({"sensor_silent", "sample_due", "sensor_fault", "unit_mismatch"})
+
 
 class Judged(NamedTuple):
     """What a pass of the rules gave."""
@@ -180,7 +182,7 @@ class BatchTwin:
         self.outlook_due = self.outlook_due or has_gravity
         if self.record.unjudged_from_h is not None and slot_of(hours) > self.next_slot:
             self._open_last_measured_slot()
-        if not self.alerts.active and not self.record.validator.suspicious:
+        if _ENDED_BY_A_READING.isdisjoint(self.alerts.active) and not self.record.validator.suspicious:
             return []
         alerts = self.advance_clock(hours)
         return alerts + self.apply(judge_sensors(self.record.validator, self.sensor_diagnosis, self.now_h))

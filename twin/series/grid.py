@@ -21,7 +21,7 @@ Series = Mapping[str, tuple[Array, Array]]  # field: hours from the pitch, and v
 
 def slot_of(hours: float) -> int:
     """Return the slot that holds a batch hour. A reading at the very pitch joins the first slot."""
-    return max(math.ceil(hours / SLOT_H) - 1, 0)
+    return math.ceil(hours / SLOT_H) - 1 if hours > 0 else 0
 
 
 def closing_hour(slot: int) -> float:

@@ -169,7 +169,9 @@ class Track:
         before_h = self.last_h
         self.last_h = latest_h
         if before_h is not None:
-            self._set_intervals([*self.intervals_h[1 - KEPT_INTERVALS :], latest_h - before_h])
+            self.intervals_h.append(latest_h - before_h)
+            del self.intervals_h[:-KEPT_INTERVALS]
+            self.every_h = usual_interval_h(self.intervals_h)
 
     def _set_intervals(self, intervals_h: list[float]) -> None:
         self.intervals_h = intervals_h

@@ -25,6 +25,9 @@ from fermtwin.twin.errors import FermtwinError
 BURST_MESSAGES = 250  # When more than this is waiting, the agent skips it and the worker fetches it.
 SESSION_SECONDS = 10  # A silent worker loses its partitions after this long.
 LEAVE_SECONDS = 5
+# The broker gathers live inputs for this long, or up to this size. A fetch costs Faust ten times what a message does.
+GATHER_MS = 200
+GATHER_BYTES = 50_000
 
 
 class _CommittedThread(driver.AIOKafkaConsumerThread):
@@ -32,7 +35,9 @@ class _CommittedThread(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer = super()._create_worker_consumer(transport)
-        consumer._isolation_level = "read_committed"  # aiokafka reads it when the consumer starts.
+        # Faust has no settings for these. aiokafka reads them when the consumer starts.
+        consumer._isolation_level = "read_committed"
+        consumer._fetch_max_wait_ms, consumer._fetch_min_bytes = GATHER_MS, GATHER_BYTES
         return consumer
 
 
