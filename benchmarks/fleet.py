@@ -13,13 +13,13 @@ from functools import cached_property
 from itertools import groupby
 
 import numpy as np
-from release import release_environment
 
 from fermtwin.control import Cellar
 from fermtwin.services.storage.topics import PARTITIONS, partition_of
 from fermtwin.simulators import Brew, Scenario, draw_batches, simulate
 from fermtwin.twin import Reading, Tick
 from fermtwin.twin.schema.events import to_json
+from release import release_environment
 
 KINDS = 60  # This many batches are really run.
 OLDEST_H = 240

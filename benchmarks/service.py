@@ -7,6 +7,7 @@ The parts `live` and `backlog` give the ratios, in about ten minutes. `scale` an
 """
 
 import asyncio
+import re
 import sys
 import threading
 import time
@@ -22,6 +23,7 @@ from typing import NamedTuple
 
 import numpy as np
 from confluent_kafka import Consumer, Producer, TopicPartition
+
 from release import release_environment
 
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("deploy", "tests", "tests/servers")]
@@ -38,7 +40,7 @@ from installation import Installation, Service
 
 TANKS = 10_000
 LIVE_S = 120  # Every tank's reading, and all that a worker does once a minute, then counts twice.
-WARM_UP_S = 45
+WARM_UP_S = 45  # The archive lists every batch in this time, which it does only once.
 SCRAPE_EVERY_S = 30
 CHILLED_TANKS = 12
 LONGEST_WAIT_S = 900
@@ -227,10 +229,17 @@ def output_delays_s(site, since):
     return [sent_s - due.timestamp() for sent_s, due in sent if due > since]
 
 
+def check_fresh(service, tanks):
+    """Scrape a worker, and check that it shows every tank with a reading of the last minute or so."""
+    ages_s = re.findall(r"\nfermtwin_tank_reading_age_seconds{.*} (.*)", service.get("/metrics")[1])
+    oldest_s = max(map(float, ages_s), default=0)
+    assert len(ages_s) == tanks and oldest_s < 90, f"{len(ages_s):,} tanks, read up to {oldest_s:.0f} s ago"
+
+
 def measure_live(fleet, tanks, of_release):
     """Measure one worker in real time, with a scrape every 30 s. Today's also plans a chiller and keeps the archive."""
     fleet.states(1, EPOCH, of_release)  # The first call is slow, and must not put the tanks behind the clock.
-    now, stop = datetime.now(UTC), threading.Event()
+    now, stop = datetime.now(UTC) - timedelta(minutes=1), threading.Event()
     with installed(fleet, tanks, now, of_release) as site, ThreadPoolExecutor(1) as sender:
         if not of_release:
             chilled = [f"T{number}" for number in range(CHILLED_TANKS)]
@@ -238,11 +247,14 @@ def measure_live(fleet, tanks, of_release):
         sending = sender.submit(send_live, site, fleet.readings(tanks, now, LONGEST_WAIT_S // 60), stop)
         try:
             with serving(site, of_release=of_release) as service:
+                wait_for(
+                    lambda: all(site.checkpoints.position(n).offset > 1 for n in range(PARTITIONS)), LONGEST_WAIT_S
+                )
                 time.sleep(WARM_UP_S)
                 since, began = datetime.now(UTC), time.monotonic()
                 cpu_s, traffic = cpu_seconds(service), redis_bytes(site)
                 for scrape_s in range(SCRAPE_EVERY_S, LIVE_S + 1, SCRAPE_EVERY_S):
-                    assert service.get("/metrics")[1].count("\nfermtwin_tank_gravity_plato{") == tanks
+                    check_fresh(service, tanks)
                     time.sleep(max(began + scrape_s - time.monotonic(), 0))
                 cpu_s, traffic = cpu_seconds(service) - cpu_s, redis_bytes(site) - traffic
                 peak_mb = memory_mb(service, "VmHWM")

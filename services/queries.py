@@ -67,7 +67,9 @@ class TankSummary(BaseModel):
     last_departed_id: str | None = Field(
         default=None, validation_alias=AliasPath("occupancy", "departed", -1, 0, "record", "id")
     )
-    waiting: list[Annotated[TankInput, Field(discriminator="type")]] = []  # for the clock. Its readings may be out of date
+    waiting: list[
+        Annotated[TankInput, Field(discriminator="type")]
+    ] = []  # for the clock. Its readings may be out of date
 
     @property
     def announced(self) -> bool:

@@ -84,7 +84,7 @@ class PartitionProcessor:
         if owned is not None:
             self._restore_checks.advance_watermarks_if_due(self._writer.partition_count, owned, self.partitions)
         self._has_made_long_save = False
-        for number in sorted(owned or ()):
+        for number in sorted(owned or (), key=self._saved_at):
             if halt.is_set() or self._prefetched.assigned is not owned:
                 break
             self._try_partition(number)
@@ -95,6 +95,11 @@ class PartitionProcessor:
         """Save a partition for its next owner and close it, if it is open."""
         if assigned := self.partitions.pop(number, None):
             self._save(assigned, is_last=True)
+
+    def _saved_at(self, number: int) -> tuple[float, int]:
+        """Order the partitions by their last saves, so that those whose saves are slow cannot shut out the others."""
+        assigned = self.partitions.get(number)
+        return assigned.state_manager.attempted_at if assigned else -math.inf, number
 
     def _refresh_ends(self) -> None:
         """Ask where each partition ends, since live delivery misses what came earlier, or from another process."""

@@ -61,7 +61,7 @@ class StateManager:
         self._snapshots = Snapshots(snapshot_blobs)
         self._stored_position: Position | None = None  # The checkpoint stood here when last written or read.
         self._attempted_position = Position()
-        self._attempted_at = 0.0
+        self.attempted_at = 0.0
         self._answered_offset = 0  # The partition stood here when results were last stored.
         self._written_at = -math.inf
         self._due_since = -math.inf
@@ -102,7 +102,7 @@ class StateManager:
     def is_due(self, partition: Partition, has_backlog: bool) -> bool:
         """Return whether it is time to save again."""
         if not has_backlog and partition.unstored_results and self._is_awaited(partition):
-            return time.monotonic() >= self._attempted_at + AWAITED_SECONDS
+            return time.monotonic() >= self.attempted_at + AWAITED_SECONDS
         if has_backlog:
             wait_s = BACKLOG_SECONDS
         elif partition.position == self._attempted_position:
@@ -110,10 +110,10 @@ class StateManager:
         else:
             wait_s = CHANGED_SECONDS
         wait_for_size_s = min(SECONDS_PER_TANK * partition.cellar.tank_count, LARGEST_PARTITION_SECONDS)
-        if time.monotonic() < self._attempted_at + max(wait_s, wait_for_size_s):
+        if time.monotonic() < self.attempted_at + max(wait_s, wait_for_size_s):
             return False
         # A reading shows only after its tick, which is on its way. Waiting for that halves what is written.
-        if self._due_since < self._attempted_at:
+        if self._due_since < self.attempted_at:
             self._due_since = time.monotonic()
         return time.monotonic() >= self._due_since + TICK_WAIT_SECONDS or not partition.cellar.awaited()
 
@@ -125,7 +125,7 @@ class StateManager:
         if stored.offset < partition.busy_end_offset or partition.cellar.has_changed_tanks:
             return False
         self._attempted_position = partition.position
-        self._attempted_at = time.monotonic()
+        self.attempted_at = time.monotonic()
         return True
 
     def save(self, partition: Partition, has_backlog: bool) -> None:
@@ -135,7 +135,7 @@ class StateManager:
         """
         cellar, position = partition.cellar, partition.position
         self._attempted_position = position
-        self._attempted_at = time.monotonic()
+        self.attempted_at = time.monotonic()
         if not self._outages.wait_s(self._checkpoints.name):
             with self._outages.attempt(self._checkpoints.name, CacheError):
                 store_results(self._values, list(partition.unstored_results), position.offset)

@@ -135,7 +135,7 @@ class Installation:
                     except InputError:
                         unreadable.add(f"{INPUTS} partition {number} offset {message.offset}")
                 expected |= {output.id: output for output in cellar.process(events)}
-                stored = _tanks(Cellar.restore(saved, cellar.models, lambda _: cellar.models).snapshot())
+                stored = _tanks(Cellar.restore(saved, cellar.models).snapshot())
                 tanks |= stored
                 assert _differences(stored, _tanks(cellar.snapshot())) == []
         published = self.outputs()

@@ -102,7 +102,6 @@ def test_a_command_does_not_begin_a_cellar_in_the_wrong_folder(fermtwin, monkeyp
 
 def test_a_day_of_the_real_tickers_ticks_takes_no_room(storage, monkeypatch):
     clock, seconds = ticker.Ticker(), 0.0
-    monkeypatch.setattr(ticker, "time", SimpleNamespace(monotonic=lambda: seconds))
     monkeypatch.setattr(ticker, "datetime", SimpleNamespace(now=lambda zone: NOW + timedelta(seconds=seconds)))
     ticks = []
     while (seconds := seconds + 1.37) < 86_400:
