@@ -30,6 +30,7 @@ from fermtwin.twin.schema.results import EventResult
 if TYPE_CHECKING:
     from fermtwin.control.cellar.arrival import ArrivalTimes
     from fermtwin.control.cellar.cellar import Cellar
+    from fermtwin.control.cellar.deliveries import AlertDelivery
     from fermtwin.control.cellar.insight import Insight
     from fermtwin.control.cellar.status import TankStatus
     from fermtwin.services.archive.archive import Archive
@@ -218,6 +219,11 @@ class CellarQueries:
         from fermtwin.control.cellar.cellar import Cellar
 
         return Cellar.restore(self._states(tank_id, with_memory), self.models)
+
+    def notices(self, tank_id: str) -> "list[AlertDelivery]":
+        """Return a tank's alerts, each with who has been told of it and who has answered."""
+        cellar = self.load_tank(tank_id)
+        return cellar.status(tank_id).notices if cellar.tank(tank_id) else []
 
     def when(self, tank_id: str, plato: float) -> "ArrivalTimes":
         """Return when a tank's batch will be down to a gravity, or when it was."""

@@ -23,6 +23,7 @@ class FermentationStage(NamedTuple):
     is_crash: bool = False
     ramp_days: float | None = None  # of a ramp that leads up to it
     is_under_pressure: bool = False
+    may_be_packaged: bool = False  # The file does not say whether it is in the tank or in the bottle.
 
 
 class Ingredient(NamedTuple):
@@ -52,11 +53,13 @@ class BeerRecipe:
         if len(self.stages) > MAX_STEPS:
             raise InputError(f"it has {len(self.stages):,} fermentation stages, and a process may have {MAX_STEPS}")
         stages = _up_to_the_crash(self.stages)
-        steps, tasks = _schedule(stages)
         remarks = []
         if len(stages) < len(self.stages):
             remarks.append("The stages after the cold crash are left out, since a crash is a process's last step.")
-        # BeerXML's third stage is as often in the bottle as in the tank.
+        if stages and stages[-1].may_be_packaged and not stages[-1].is_crash:
+            temp = display.units.temp(stages.pop().temp_c)
+            remarks.append(f"The last stage, at {temp}, is left out, since it may be in the bottle. If not, add it.")
+        steps, tasks = _schedule(stages)
         fermenting_days = sum((one.ramp_days or 0) + (one.days or 0) for one in stages[:2] if not one.is_crash)
         for one in self.ingredients:
             when = _trigger(one, fermenting_days)

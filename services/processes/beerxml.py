@@ -52,7 +52,7 @@ def _stages(recipe: Element) -> Iterator[FermentationStage]:
         temp_c, days = _number(recipe, f"{stage}_TEMP"), _number(recipe, f"{stage}_AGE")
         if temp_c is None or (stage == "PRIMARY" and not temp_c) or (stage != "PRIMARY" and not days):
             return
-        yield FermentationStage(temp_c, days)
+        yield FermentationStage(temp_c, days, may_be_packaged=stage == "TERTIARY")
 
 
 def _ingredients(recipe: Element) -> Iterator[Ingredient]:

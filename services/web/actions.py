@@ -17,9 +17,7 @@ from fermtwin.twin.schema.outputs import Alert
 
 def alert_on_screen(form: Form) -> Alert:
     """Return the very alert that a form showed, and never a more severe one of its kind that has come since."""
-    cellar = form.queries.load_tank(form["tank"])
-    notices = cellar.status(form["tank"]).notices if cellar.tank(form["tank"]) else []
-    for notice in notices:
+    for notice in form.queries.notices(form["tank"]):
         if notice.alert.id == form["alert"]:
             return notice.alert
     raise InputError("That alert has changed, or is over")

@@ -20,8 +20,7 @@ def acknowledge_tanks(form: Form) -> Reply:
     """Acknowledge the alerts that the table showed, and none that has come since."""
 
     def acknowledgements(row: Form) -> list[events.Acknowledgement]:
-        cellar = row.queries.load_tank(row["tank"])
-        notices = cellar.status(row["tank"]).notices if cellar.tank(row["tank"]) else []
+        notices = row.queries.notices(row["tank"])
         shown = [one.alert for one in notices if one.alert.id in row["alerts"].split() and not one.acknowledged]
         return [row.make(events.Acknowledgement, batch_id=alert.batch_id, kind=alert.kind) for alert in shown]
 

@@ -92,6 +92,11 @@ def test_stages_that_are_not_in_use_are_ignored_and_hops_that_outlast_the_rest_w
     ]
 
 
+def test_a_third_stage_that_is_no_crash_is_taken_for_the_bottle():
+    draft = imported(BEERXML.replace("TERTIARY_TEMP>1<", "TERTIARY_TEMP>17<"))
+    assert [step.temp_c for step in draft.recipe.steps] == [18, 21] and "17.0 °C, is left out" in draft.remarks[0]
+
+
 def test_a_ramp_and_a_pressure_become_a_step_and_a_task():
     steps = [{"stepTemp": 10, "stepTime": 5}, {"stepTemp": 15, "stepTime": 3, "ramp": 2, "pressure": 12}]
     lager = worded(imported(BREWFATHER | {"fermentation": {"steps": steps}, "hops": []}))
