@@ -5,8 +5,8 @@ import timeit
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fermtwin.twin.forecast.features import Context, make_inputs
-from fermtwin.twin.forecast.model import STATE_SHAPE, InferenceRequest, shipped_model
+from fermtwin.twin.forecast.features import Context
+from fermtwin.twin.forecast.model import ForecastRequest, shipped_model
 
 TANKS, WINDOW = 1_000, 24
 
@@ -14,12 +14,9 @@ TANKS, WINDOW = 1_000, 24
 def main():
     threadpool_limits(1)
     model, rng = shipped_model(), np.random.default_rng(0)
-    tanks = [make_inputs(rng.normal((8, 20, 4.5, 20), 0.1, (WINDOW, 4)), Context()) for _ in range(TANKS)]
-    windows = [InferenceRequest(np.zeros(STATE_SHAPE), tank.features, 0, tank.anchors[-1]) for tank in tanks]
-    before = model.run([window._replace(features=window.features[:-1]) for window in windows])
-    steps = [
-        one._replace(state=done.state, features=one.features[-1:]) for one, done in zip(windows, before, strict=True)
-    ]
+    windows = [ForecastRequest(rng.normal((8, 20, 4.5, 20), 0.1, (WINDOW, 4)), Context()) for _ in range(TANKS)]
+    before = model.run([window._replace(grid=window.grid[:-1]) for window in windows])
+    steps = [one._replace(state=done.state, start=WINDOW - 1) for one, done in zip(windows, before, strict=True)]
     np.testing.assert_allclose(model.run(steps)[7].plato, model.run(windows[7:8])[0].plato)
 
     together_s = min(timeit.repeat(lambda: model.run(steps), number=1, repeat=5))

@@ -7,6 +7,7 @@ the MPC, and checks the solution against the LSTM's forecast.
 import math
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from statistics import median
 
 import numpy as np
 
@@ -27,8 +28,9 @@ from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.batch.forecasting import ClosedSlot, NeedsInference
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.estimate.paths import FINISH_WITHIN_PLATO
+from fermtwin.twin.forecast.model import PlanRequest
 from fermtwin.twin.forecast.network import STEPS
-from fermtwin.twin.schema.outputs import Proposal, ProposalStatus
+from fermtwin.twin.schema.outputs import Proposal, ProposalStatus, setpoints_at
 from fermtwin.twin.schema.recipe import Recipe
 from fermtwin.twin.series.grid import PLATO, SLOT_H, TEMP
 from fermtwin.twin.wording.phrase import phrase
@@ -93,9 +95,10 @@ class Advisor:
         There is none on stale data, while people chill the batch, or if it `only_advises` and nothing need change.
         """
         obs = closed.obs
+        if obs.hours < self.next_h or obs.alerts.readings_invalid:
+            return None
         temps_c = obs.series.values(TEMP, TEMP_STANDS_H)
-        has_data = len(temps_c) > 0 and len(obs.series.values(PLATO, GRAVITY_STANDS_H)) > 0
-        if obs.hours < self.next_h or obs.alerts.readings_invalid or not has_data:
+        if not len(temps_c) or not len(obs.series.values(PLATO, GRAVITY_STANDS_H)):
             return None
         if obs.expected.is_uncooled(obs.series.og_plato):
             self.next_h = _NEVER_H
@@ -120,13 +123,14 @@ class Advisor:
             status = _SOLVER_STATUS.get(cause, "solved")
 
         self.is_pressed = cause == "deadline"
-        self.advice = _advice(twin, obs, state, plan, by_recipe, cause, status, is_too_warm(obs, temp_c))
         self.recipe = recipe
         self.next_h = obs.hours + _hours_until_next(plan, cause)
         # With no recipe, the usual temperature is only where the tank has been, and no reason to go back there.
         is_needless = twin.started.recipe is None or np.abs(plan.setpoint_c - from_c).max() < LEAST_CHANGE_C
         if only_advises and cause in ("on_time", "finished") and is_needless and not steps.crash_waiting:
             self.advice = None
+        else:
+            self.advice = _advice(twin, obs, state, plan, by_recipe, cause, status, is_too_warm(obs, temp_c))
         return self.advice
 
     def _choose_recipe(
@@ -205,20 +209,23 @@ class Advisor:
         self, closed: ClosedSlot, state: PlanningState, problem: Problem, by_recipe: Plan
     ) -> NeedsInference[tuple[Plan, Cause]]:
         """Solve the MPC, and fall back to the recipe if the LSTM does not expect what the solution does."""
+        follows = state.recipe.aim == "follow" and state.deadline_in_h is None
+        on_recipe: Cause = "steps" if np.ptp(problem.stages.target_c) else "on_time"
+        if follows and problem.overall.deadline_weight == 0:  # With no finish to steer for, there is nothing to solve.
+            return by_recipe, on_recipe
         guess_c = problem.stages.target_c
         if self.proposal is not None:
             ends_h = state.series.hours + np.cumsum(durations_h(problem, guess_c))
-            guess_c = np.array([self.proposal.at(end_h) for end_h in ends_h])
+            guess_c = setpoints_at(self.proposal.plan, ends_h.tolist())
         setpoints_c = solve(problem, guess_c)
         if setpoints_c is None:
             return Plan.towards(state.setpoint_c, state.setpoint_c, 1), "failed"
         plan = Plan(np.cumsum([0, *durations_h(problem, setpoints_c)]), np.array([state.setpoint_c, *setpoints_c]))
-        above_recipe_c = np.median(setpoints_c - problem.stages.target_c)
-        follows = state.recipe.aim == "follow" and state.deadline_in_h is None
-        if follows and (problem.overall.deadline_weight == 0 or abs(above_recipe_c) < ON_RECIPE_C):
-            return by_recipe, "steps" if np.ptp(problem.stages.target_c) else "on_time"
+        above_recipe_c = median((setpoints_c - problem.stages.target_c).tolist())
+        if follows and abs(above_recipe_c) < ON_RECIPE_C:
+            return by_recipe, on_recipe
 
-        under_plan = yield closed.request.with_plan(plan.at(_FORECAST_STEPS_H))
+        under_plan = yield PlanRequest(closed.result.origin, plan.at(_FORECAST_STEPS_H))
         low_plato, _, high_plato = under_plan.plato[-1].round(3)
         our_plato = state.kinetics.plato(plan.thermal_time_h(state.kinetics, state.temp_c, _FORECAST_STEPS_H))[-1]
         if not low_plato - DISAGREEMENT_PLATO <= our_plato <= high_plato + DISAGREEMENT_PLATO:

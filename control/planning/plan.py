@@ -55,9 +55,10 @@ class Plan:
         """
         points = []
         last_h, last_c = 0.0, float(self.setpoint_c[0])
-        for ahead_h in np.unique(np.maximum(self.ahead_h.round(1), PROPOSAL_AHEAD_H)).tolist():
+        corners_h = sorted(set(np.maximum(self.ahead_h.round(1), PROPOSAL_AHEAD_H).tolist()))
+        for ahead_h, planned_c in zip(corners_h, self.at(np.array(corners_h)).tolist(), strict=True):
             reach_c = math.floor(1000 * ramp_c_per_h * (ahead_h - last_h) + ROUNDING_ERROR_C) / 1000
-            wanted_c = min(max(round(float(self.at(ahead_h)), 2), limits_c[0]), limits_c[1])
+            wanted_c = min(max(round(planned_c, 2), limits_c[0]), limits_c[1])
             setpoint_c = min(max(wanted_c, round(last_c - reach_c, 6)), round(last_c + reach_c, 6))
             if abs(setpoint_c - wanted_c) < ROUNDING_ERROR_C:
                 setpoint_c = wanted_c

@@ -8,7 +8,7 @@ from scipy.ndimage import maximum_filter1d, median_filter
 
 from fermtwin.twin.chemistry.mass_balance import MassBalance
 from fermtwin.twin.series.cleaned import CleanedSeries
-from fermtwin.twin.series.grid import PLATO, SLOT_H
+from fermtwin.twin.series.grid import PLATO
 
 RISE_PLATO = 3.0  # Gravity must rise by this, since foam and hops lift a working float by up to 2 °P.
 RISE_AFTER_FINISH_PLATO = 1.5  # This is enough in a beer that has been called finished, which has neither.
@@ -35,8 +35,10 @@ def unexplained_rise(
 
     `finished_h` is when the batch was first called finished.
     """
+    plato = series.all_values(PLATO)
+    if not np.count_nonzero(plato - np.minimum.accumulate(plato) >= RISE_AFTER_FINISH_PLATO):
+        return None
     hours = series.hours - series.ages_h(PLATO)[::-1]
-    plato = series.values(PLATO, len(series.grid) * SLOT_H)
     since_h = max(series.first_h + FILLING_H, series.yeast_h if series.soaked_plato and series.yeast_h else 0)
     if mass_balance.sweetened_h is not None:
         since_h = max(since_h, mass_balance.sweetened_h + LOGGED_WITHIN_H)

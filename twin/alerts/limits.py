@@ -1,11 +1,9 @@
 """The one limit alarm, with delay and deadband, that temperature, pH and a brand's band all go through."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from fermtwin.twin.alerts.observation import BatchObservation
-from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.series.grid import SLOT_H
 
 LONGEST_GAP_H = 12.0  # A slow sensor's last two values count together if they are no further apart than this.
@@ -14,14 +12,14 @@ Side = Literal["above", "below", "inside", "near"]
 
 
 class Recent(NamedTuple):
-    """The values that must agree before an alarm changes, oldest first, and the batch hour of each."""
+    """The few values that must agree before an alarm changes, oldest first, and the batch hour of each."""
 
-    hours: Array
-    values: Array
+    hours: list[float]
+    values: list[float]
 
     @property
     def latest(self) -> float:
-        return float(self.values[-1])
+        return self.values[-1]
 
 
 class LimitAlarm(NamedTuple):
@@ -34,21 +32,25 @@ class LimitAlarm(NamedTuple):
     def recent(self, obs: BatchObservation) -> Recent | None:
         """Return a person's latest value or a sensor's over the delay, or None if this slot adds nothing to go by."""
         series = obs.series
-        if not np.isfinite(series.grid[-1, self.channel]):
+        if not series.has(self.channel):
             return None
         ages_h = series.ages_h(self.channel)
         count = 1
         if self.channel in obs.sensed:
-            count = max(int((ages_h < self.delay_h).sum()), 2)
+            count = max(int(ages_h.searchsorted(self.delay_h)), 2)
             if len(ages_h) < count or ages_h[count - 1] > LONGEST_GAP_H or ages_h[-1] < self.delay_h - SLOT_H:
                 return None
-        ages_h = ages_h[:count][::-1]
-        return Recent(obs.hours - ages_h, series.values(self.channel, float(ages_h[0]) + SLOT_H))
+        hours = [series.hours - age_h for age_h in reversed(ages_h[:count].tolist())]
+        return Recent(hours, series.all_values(self.channel)[-count:].tolist())
 
-    def side(self, recent: Recent, low: Array | float, high: Array | float) -> Side:
-        """Return where the values lie. Where they are `near` a limit, the alarm stays as it is."""
-        if (recent.values > high + self.deadband).all():
+    def side(self, recent: Recent, limits: Iterable[tuple[float, float]]) -> Side:
+        """Return where the values lie, each against its low and high limit. If `near`, the alarm stays as it is."""
+        sides = {self._side(value, *pair) for value, pair in zip(recent.values, limits, strict=False)}
+        return sides.pop() if len(sides) == 1 else "near"
+
+    def _side(self, value: float, low: float, high: float) -> Side:
+        if value > high + self.deadband:
             return "above"
-        if (recent.values < low - self.deadband).all():
+        if value < low - self.deadband:
             return "below"
-        return "inside" if ((low <= recent.values) & (recent.values <= high)).all() else "near"
+        return "inside" if low <= value <= high else "near"

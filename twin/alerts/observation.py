@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
-
-import numpy as np
 
 from fermtwin.twin.alerts.gravity_rise import Rise, unexplained_rise
 from fermtwin.twin.alerts.residual_sugar import SugarAnalysis, highest_final_plato
@@ -155,9 +155,9 @@ class BatchObservation:
     @property
     def gravity(self) -> Gravity | None:
         """The batch's gravity, or None unless this slot has one."""
-        return self.latest_gravity if np.isfinite(self.series.grid[-1, PLATO]) else None
+        return self.latest_gravity if self.series.has(PLATO) else None
 
-    @property
+    @cached_property
     def day_plato(self) -> float | None:
         """The median gravity of the last day."""
         return self.series.level(PLATO, 24)
@@ -168,7 +168,7 @@ class BatchObservation:
         series = self.series
         if not len(ages_h := series.ages_h(PLATO)):
             return None
-        plato = series.level(PLATO, BLOCK_H, ages_h[0])
+        plato = series.level(PLATO, BLOCK_H, float(ages_h[0]))
         assert plato is not None
         start_plato, og_plato = self._start_and_og_plato()
         has_started = start_plato - plato >= self.expected.started_after_plato(og_plato)
@@ -208,7 +208,7 @@ class BatchObservation:
         now_c = series.latest(TEMP, 48)
         if now_c is None:
             return False
-        coldest_c = min(now_c, series.values(TEMP, 24).min(initial=now_c))
+        coldest_c = min([now_c, *series.values(TEMP, 24).tolist()])
         if self.working_c is None:
             return now_c < ALWAYS_CHILLED_BELOW_C
         return coldest_c < max(min(self.working_c - CHILLED_BY_C, CHILLED_BELOW_C), ALWAYS_CHILLED_BELOW_C)
@@ -217,10 +217,10 @@ class BatchObservation:
     def working_c(self) -> float | None:
         """Its temperature on the day before its gravity began to fall and on the day after, or None if it has not."""
         series = self.series
-        fermenting_slots = np.flatnonzero(series.grid[:, PLATO] < (series.first_plato or 0) - MOVED_PLATO)
+        fermenting_slots = (series.grid[:, PLATO] < (series.first_plato or 0) - MOVED_PLATO).nonzero()[0]
         if not len(fermenting_slots):
             return None
-        started_ago_h = (len(series.grid) - fermenting_slots[0]) * SLOT_H
+        started_ago_h = (len(series.grid) - int(fermenting_slots[0])) * SLOT_H
         after_h = min(started_ago_h, 24)
         soaked_h = self.hours - started_ago_h - (self.mass_balance.yeast_h or 0)
         return series.level(TEMP, min(max(soaked_h, 0), 24) + after_h, started_ago_h - after_h)
@@ -237,13 +237,13 @@ class BatchObservation:
         oldest = int(ages_h.searchsorted(hours - BLOCK_H))
         if oldest in (0, len(ages_h)):
             return None
-        if not self.by_hand and np.diff(ages_h[: oldest + 1]).max() > LONGEST_SENSOR_GAP_H:
+        if not self.by_hand and (ages_h[1 : oldest + 1] - ages_h[:oldest]).max() > LONGEST_SENSOR_GAP_H:
             return None
         span_h = float(ages_h[oldest])
         added_h = self.mass_balance.added_h
         if added_h is not None and self.hours - span_h - self.block_h < added_h:
             return None
-        block_ages_h = [*np.arange(0, span_h, BLOCK_H).tolist(), span_h]
+        block_ages_h = [*(BLOCK_H * block for block in range(math.ceil(span_h / BLOCK_H))), span_h]
         blocks = [series.level(PLATO, BLOCK_H, ago_h) for ago_h in block_ages_h]
         levels = [level for level in blocks if level is not None]
         return GravityTrend(span_h, round(levels[-1] - levels[0], 3), max(levels) - min(levels))
@@ -258,12 +258,13 @@ class BatchObservation:
         left_alone_h = self.hours - max(series.first_h, self.mass_balance.sweetened_h or 0)
         if left_alone_h < agos_h[0] or len(series.values(PLATO, agos_h[0] + SLOT_H)) < CREEP_DAYS - 1:
             return 0.0
-        levels = [
-            series.interpolated(PLATO, ago_h) if self.by_hand else series.level(PLATO, 12, ago_h) for ago_h in agos_h
-        ]
-        daily_plato = np.diff(np.array(levels, float))
-        is_steady = (daily_plato >= CREEP_EACH_DAY_PLATO).all() or (daily_plato <= -CREEP_EACH_DAY_PLATO).all()
-        return float(np.median(daily_plato)) if is_steady else 0.0
+        daily_plato: list[float] = []
+        levels = (series.interpolated(PLATO, ago) if self.by_hand else series.level(PLATO, 12, ago) for ago in agos_h)
+        for before, after in pairwise(levels):
+            if before is None or after is None or abs(after - before) < CREEP_EACH_DAY_PLATO:
+                return 0.0
+            daily_plato.append(after - before)
+        return median(daily_plato) if min(daily_plato) > 0 or max(daily_plato) < 0 else 0.0
 
     @property
     def block_h(self) -> float:

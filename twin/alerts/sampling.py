@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fermtwin.twin.alerts.observation import BatchObservation
 from fermtwin.twin.curves.brands import SPLIT_BATCH
-from fermtwin.twin.profiles.expectations import Expectations
+from fermtwin.twin.profiles.expectations import batch_style
 from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.wording.phrase import Phrase, phrase
 
@@ -29,7 +29,7 @@ def next_sample(record: BatchRecord, obs: BatchObservation | None, working_days:
     if obs is None and (record.started.moved_in or SPLIT_BATCH.fullmatch(record.started.batch_id)):
         return None  # It has fermented elsewhere, and nobody has measured it here.
     last_h = record.history.last_h("plato") or record.history.arrived_h
-    style = Expectations(record.started).style
+    style = batch_style(record.started)
     from_h, code = style.starts_within_h, "settles_start"
     if obs and obs.alerts.any_active("sluggish", "stuck"):
         from_h, code = last_h, "settles_stall"

@@ -172,7 +172,7 @@ class BatchTwin:
                 f"tank {tank_id} has no forecast from its latest gravity yet: "
                 "try again after the next forecast, which is due within half an hour"
             )
-        forecaster = self._forecaster(models, self.lstm_state)
+        forecaster = self._forecaster(models, replace(self.lstm_state))
         return forecaster.what_if(slot, plan, self.alerts)
 
     # What sensors and people do to it.

@@ -12,12 +12,12 @@ from fermtwin.twin.alerts.observation import MOVED_PLATO, BatchObservation, Fore
 from fermtwin.twin.alerts.rules.sensors import diagnose_sensors
 from fermtwin.twin.alerts.states import AlertStates
 from fermtwin.twin.alerts.verdicts import Finding
-from fermtwin.twin.batch.estimating import Estimator, joined
+from fermtwin.twin.batch.estimating import Estimator, joined, with_outlook
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.forecast.model import InferenceRequest, InferenceResult
+from fermtwin.twin.forecast.model import InferenceRequest, InferenceResult, PlanRequest
 from fermtwin.twin.forecast.network import STEPS
 from fermtwin.twin.forecast.streaming import allow_for_hop_creep, forecast_fields
-from fermtwin.twin.profiles.expectations import Expectations
+from fermtwin.twin.profiles.expectations import Expectations, batch_style
 from fermtwin.twin.profiles.profile import Profile
 from fermtwin.twin.record.remarks import Remarks
 from fermtwin.twin.schema.outputs import Forecast, PlanPoint
@@ -41,10 +41,9 @@ LimitsAt = Callable[[float], tuple[float, float] | None]
 
 @dataclass(frozen=True)
 class ClosedSlot:
-    """A half-hour slot as it was judged, with its request to the LSTM, which can be run again under a plan."""
+    """A half-hour slot as it was judged, with the LSTM's result, whose origin can be forecast from under a plan."""
 
     obs: BatchObservation
-    request: InferenceRequest
     result: InferenceResult  # joined to the estimate
     sensor_diagnosis: Finding | None
     hopped_h: float | None  # of the dry hop that its forecast allows for
@@ -67,7 +66,7 @@ class Forecaster:
         request = self.estimator.request(obs.series)
         hopped_h = self._hopped_h(obs.hours, alerts)
         made, result = self._forecast((yield request), obs, hopped_h)
-        return ClosedSlot(replace(obs, make_forecast=lambda: made), request, result, diagnosis, hopped_h)
+        return ClosedSlot(replace(obs, make_forecast=lambda: made), result, diagnosis, hopped_h)
 
     def observe_past(
         self, slot: int, alerts: AlertStates, limits_at: LimitsAt, looks_ahead: bool
@@ -94,15 +93,14 @@ class Forecaster:
         )
         return obs, diagnose_sensors(merged, obs)
 
-    def to_publish(self, closed: ClosedSlot, with_outlook: bool) -> Forecast:
+    def to_publish(self, closed: ClosedSlot, has_outlook: bool) -> Forecast:
         """Return a slot's forecast as people get it: with any outlook, and widened for any later dry hop."""
         obs, hopped_h = closed.obs, self.record.course.balance_at().hopped_h
         is_hopped_since = hopped_h is not None and hopped_h > obs.hours
         changes: dict[str, Any] = {"stage": obs.stage}
-        if with_outlook or is_hopped_since:
-            fields = self._fields(
-                closed.result, obs.series, with_outlook, hopped_h if is_hopped_since else closed.hopped_h
-            )
+        if has_outlook or is_hopped_since:
+            result = with_outlook(closed.result, obs.estimate, obs.hours) if obs.estimate else closed.result
+            fields = self._fields(result, obs.series, has_outlook, hopped_h if is_hopped_since else closed.hopped_h)
             # The alcohol is of the gravity now, which the rules have gone by.
             changes |= {name: fields[name] for name in fields.keys() - _OF_THE_PRESENT}
         if obs.stage == "soaking":  # Nothing can be said of a ferment that has no yeast yet.
@@ -127,9 +125,10 @@ class Forecaster:
         # The estimate may be some hours old, and the plan cannot change those.
         from_now = [PlanPoint(hours=hours, setpoint_c=now_c), PlanPoint(hours=ahead_h[0], setpoint_c=plan_c[0])]
         from_now += [point for point in points if point.hours > ahead_h[0]]
-        result = joined(unplanned, self.estimator.under_plan(standing, from_now), hours)
+        under_plan = self.estimator.under_plan(standing, from_now)
+        result = with_outlook(joined(unplanned, under_plan, hours), under_plan, hours)
         if standing.foresight:  # The LSTM says what a plan does to a sensor's next 12 hours.
-            planned = yield request.with_plan(plan_c)
+            planned = yield PlanRequest(unplanned.origin, plan_c)
             result = result._replace(plato=joined(unplanned, standing, hours).plato + (planned.plato - unplanned.plato))
         fields = self._fields(result, series, True, self._hopped_h(math.inf, alerts))
         if np.abs(plan_c - now_c).max() > WHAT_IF_RANGE_C:
@@ -175,13 +174,13 @@ class Forecaster:
         return None if "finished" in alerts.active else self.record.course.balance_at(hours).hopped_h
 
     def _fields(
-        self, result: InferenceResult, series: CleanedSeries, with_outlook: bool, hopped_h: float | None
+        self, result: InferenceResult, series: CleanedSeries, has_outlook: bool, hopped_h: float | None
     ) -> dict[str, Any]:
         """Return a forecast's fields, adjusted for what the network cannot know: a dry hop, or an addition."""
         if hopped_h is not None:
             result = allow_for_hop_creep(result, max(series.hours - hopped_h, 0))
         by_hand = not self.record.history.is_sensed("plato", slot_of(series.hours))
-        fields = forecast_fields(result, series, with_outlook, by_hand, Expectations(self.record.started).style)
+        fields = forecast_fields(result, series, has_outlook, by_hand, batch_style(self.record.started))
         if self.record.course.balance_at(series.hours).unmeasured:
             fields |= {"abv_percent": None, "attenuation_percent": None}
         return fields

@@ -15,7 +15,7 @@ from fermtwin.twin.batch.estimating import Estimator
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.estimate.curve import ATTENUATION
-from fermtwin.twin.estimate.estimate import widened
+from fermtwin.twin.estimate.estimate import unwidened_outlook
 from fermtwin.twin.estimate.fitting import fit_curve
 from fermtwin.twin.estimate.gravities import Gravities
 from fermtwin.twin.estimate.usual_curves import kinds_of, usual_curve
@@ -121,7 +121,7 @@ def _range(values: Array) -> tuple[float, float] | None:
 def _score(record: BatchRecord, series: CleanedSeries, fermenting_h: float, models: Models) -> Score | None:
     """Forecast a batch again from a few of its gravities, and compare that with what followed."""
     hours = series.hours - series.ages_h(PLATO)[::-1]
-    plato = series.values(PLATO, len(series.grid) * SLOT_H)
+    plato = series.all_values(PLATO)
     candidates = np.flatnonzero(hours < fermenting_h)
     picks = np.linspace(0, len(candidates) - 1, min(len(candidates), MOST_ORIGINS)).round().astype(int)
     added_h = record.course.balance_at().sweetened_h or 0  # Nothing could have foretold an addition.
@@ -132,16 +132,16 @@ def _score(record: BatchRecord, series: CleanedSeries, fermenting_h: float, mode
         truth = _truth(hours, plato, at_h)
         if np.isnan(truth).all() or hours[index] < added_h <= at_h[-1]:
             continue
-        estimate = estimator.made_at(slot_of(hours[index]))
-        assert estimate is not None
-        foretold = estimate.measured_at(at_h)
-        ratios = _ratios(widened(foretold, 1 / estimate.widening.outlook), truth)
+        then = record.series(slot_of(hours[index]))
+        foresight = estimator.foresight(then)
+        foretold = unwidened_outlook(record, then, models.memory, foresight, SCORED_AHEAD_H)
+        ratios = _ratios(foretold, truth)
+        widening = models.memory.widening_at(record.time_at(then.hours), by_hand=foresight is None)
         golden = _golden(record, models.memory, plato[index], hours[index], series.og_plato or plato[0])
         misses = np.abs([foretold[:, 1] - truth, golden - truth])
-        rows += np.column_stack([*misses, ratios <= estimate.widening.outlook, ratios])[np.isfinite(truth)].tolist()
-        soon = _truth(hours, plato, hours[index : index + 1] + 12)
-        if estimate.foresight and np.isfinite(soon[0]):
-            twelve_hour_ratios += _ratios(np.array([estimate.foresight.plato]), soon).tolist()
+        rows += np.column_stack([*misses, ratios <= widening.outlook, ratios])[np.isfinite(truth)].tolist()
+        if foresight and np.isfinite(soon := _truth(hours, plato, hours[index : index + 1] + 12)).all():
+            twelve_hour_ratios += _ratios(np.array([foresight.plato]), soon).tolist()
     if not rows:
         return None
     error_plato, golden_error_plato, inside_share, _ = np.mean(rows, axis=0).round(3).tolist()

@@ -22,18 +22,15 @@ def prediction_band(at_h: Array, hours: Array, residuals: Array, sources: np.nda
 
     Readings with the same number in `sources`, such as those of one batch among several, count as one observation.
     """
-    band = np.empty((3, len(at_h)))
-    for column, centre_h in enumerate(at_h):
-        distance_h = np.abs(hours - centre_h)
-        nearest = min(NEIGHBOURS, len(hours)) - 1
-        bandwidth_h = max(BANDWIDTH_H + BANDWIDTH_GROWTH * centre_h, np.partition(distance_h, nearest)[nearest])
-        weights = np.exp(-0.5 * (distance_h / bandwidth_h) ** 2)
-        totals = np.bincount(sources, weights)
-        weights = weights / np.maximum(totals, 1)[sources]
-        source_weights = np.minimum(totals, 1)
-        effective_n = max(source_weights.sum() ** 2 / (source_weights @ source_weights), LEAST_SAMPLE_SIZE)
-        middle = np.average(residuals, weights=weights)
-        variance = np.average((residuals - middle) ** 2, weights=weights) * effective_n / (effective_n - 1)
-        scatter = max(np.sqrt(variance * (1 + 1 / effective_n)), LEAST_SCATTER_PLATO)
-        band[:, column] = middle + np.array([-1, 0, 1]) * stdtrit(effective_n - 1, (1 + BAND_COVERAGE) / 2) * scatter
-    return band
+    distances_h = np.abs(hours - at_h[:, None])  # Each array has a row for each of `at_h`.
+    nearest = min(NEIGHBOURS, len(hours)) - 1
+    bandwidths_h = np.maximum(BANDWIDTH_H + BANDWIDTH_GROWTH * at_h, np.partition(distances_h, nearest)[:, nearest])
+    weights = np.exp(-0.5 * (distances_h / bandwidths_h[:, None]) ** 2)
+    totals = np.array([np.bincount(sources, row) for row in weights])
+    weights /= np.maximum(totals, 1)[:, sources]
+    source_weights = np.minimum(totals, 1)
+    effective_n = np.maximum(source_weights.sum(axis=1) ** 2 / (source_weights**2).sum(axis=1), LEAST_SAMPLE_SIZE)
+    middle = weights @ residuals / weights.sum(axis=1)
+    variance = np.average((residuals - middle[:, None]) ** 2, axis=1, weights=weights) * effective_n / (effective_n - 1)
+    scatter = np.maximum(np.sqrt(variance * (1 + 1 / effective_n)), LEAST_SCATTER_PLATO)
+    return middle + np.outer([-1, 0, 1], stdtrit(effective_n - 1, (1 + BAND_COVERAGE) / 2) * scatter)

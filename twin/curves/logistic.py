@@ -6,6 +6,7 @@ All three are one curve, with parameters (start, end, b, m, ln s), of which the 
 are the asymptotes in °P, `b` is the rate per hour, `m` is the hour of the inflection, and `s` is the asymmetry.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import product
 from typing import Literal
@@ -26,17 +27,17 @@ MAX_EVALUATIONS = 200
 
 def curve(parameters: Array | Sequence[float], hours: Array) -> Array:
     """Return the curve's gravity in °P at each of `hours`."""
-    start, end, b, m, ln_s = parameters
-    return end + (start - end) * _share_left(hours, b, m, min(max(ln_s, LN_S_RANGE[0]), LN_S_RANGE[1]))
+    start, end, b, m, ln_s = map(float, parameters)
+    return end + (start - end) * _share_left(hours, b, m, min(max(ln_s, LN_S_RANGE[0]), LN_S_RANGE[1]), b < 0)
 
 
 def slopes(parameters: Array, hours: Array) -> Array:
     """Return the curve's derivative by each parameter, with shape (5, hours)."""
-    start, end, b, m, ln_s = parameters
-    clipped_ln_s = np.clip(ln_s, *LN_S_RANGE)
+    start, end, b, m, ln_s = parameters.tolist()
+    clipped_ln_s = min(max(ln_s, LN_S_RANGE[0]), LN_S_RANGE[1])
     exponent = clipped_ln_s - b * (hours - m)
-    log_base = np.logaddexp(0, exponent) * np.exp(-clipped_ln_s)
-    share = expit(exponent) * np.exp(-clipped_ln_s)
+    log_base = np.logaddexp(0, exponent) * math.exp(-clipped_ln_s)
+    share = expit(exponent) * math.exp(-clipped_ln_s)
     richards = np.exp(-log_base)
     if b < 0:
         left = richards
@@ -74,13 +75,13 @@ def rss(parameters: Array, hours: Array, plato: Array) -> float:
     return float(np.sum((curve(parameters, hours) - plato) ** 2))
 
 
-def _share_left(hours: Array, b: Array | float, m: Array | float, ln_s: Array | float) -> Array:
+def _share_left(hours: Array, b: Array | float, m: Array | float, ln_s: Array | float, is_b_negative: bool) -> Array:
     """Return the share of the whole fall in gravity that is still to come at each of `hours`.
 
     With b above 0, equation 2 rises, so its two asymptotes change places. That is a different asymmetry.
     """
-    richards = np.exp(-np.logaddexp(0, ln_s - b * (hours - m)) * np.exp(-ln_s))
-    return np.where(b < 0, richards, 1 - richards)
+    richards = np.exp(np.logaddexp(0, ln_s - b * (hours - m)) * -np.exp(-ln_s))
+    return richards if is_b_negative else 1 - richards
 
 
 def _grid_start(
@@ -90,7 +91,8 @@ def _grid_start(
     span_h = np.ptp(hours)
     middles_h = hours.min() + span_h * np.array([-0.1, 0, 0.04, 0.08, 0.12, 0.17, 0.23, 0.3, 0.4, 0.55, 0.75, 1])
     grid = np.array(list(product(sign * np.geomspace(2, 100, 7) / span_h, middles_h, ln_shapes)))
-    left = _share_left(hours, *grid.T[..., None])
+    b, m, ln_s = grid.T[..., None]
+    left = _share_left(hours, b, m, ln_s, sign < 0)
     shares = weights**2 / np.sum(weights**2)
     # The line of gravity against `left` passes through the weighted means, or else through the fixed start.
     left_0 = left @ shares if start is None else np.ones(len(grid))

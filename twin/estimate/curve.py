@@ -5,6 +5,11 @@ After a lag the yeast rises to its peak rate. From there its rate declines hyper
 reach gives a sharp end, a reach near 1 a long tail, and one under 1 a batch that stops short.
 """
 
+from collections.abc import Iterable
+from copy import copy
+from operator import attrgetter
+from typing import Self
+
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
@@ -27,35 +32,45 @@ HOTTEST_C = 34.0  # It gains nothing above this.
 DORMANT_BELOW_C = 7.0  # Below this it also goes dormant,
 DORMANCY_PER_C = 0.3  # by this share for each °C.
 
+_STORED_PARAMETERS = attrgetter("fall_days", "lag_days", "rise", "decline", "reach", "attenuation")
+_NO_CURVE = (np.nan,) * len(LOWEST_CURVE)
+
 
 class Curves:
     """Any number of curves, whose parameters are the last axis of an array."""
 
     def __init__(self, parameters: Array) -> None:
-        self.parameters = parameters
         self.attenuation = parameters[..., ATTENUATION]
-        fall_days, lag_days, rise, decline, reach = np.exp(np.moveaxis(parameters[..., :ATTENUATION], -1, 0).copy())
+        fall_days, lag_days, rise, decline, reach = (np.exp(parameters[..., column]) for column in range(ATTENUATION))
         self._peak_per_day, self._lag_days, self._rise_days = 1 / fall_days, lag_days, rise * lag_days
         self._decline, self._reach = decline, reach
         self._scale = self._rise_days / (fall_days * decline * reach)
         self._worked_at_pitch = _softplus(-1 / rise)
+
+    def chosen(self, positions: np.ndarray) -> Self:
+        """Return some of a row of curves, with any repeats."""
+        chosen = copy(self)
+        vars(chosen).update((name, values[positions]) for name, values in vars(self).items())
+        return chosen
 
     def left(self, days: Array) -> tuple[Array, Array]:
         """Return the share of each curve's fall that is left after some thermal days, and its slope per day."""
         rises = (days - self._lag_days) / self._rise_days
         worked = _softplus(rises)
         slowing = 1 + self._scale * np.maximum(worked - self._worked_at_pitch, 0)
-        reach_left = np.exp(-self._decline * np.log(slowing))
-        sugar = np.exp((1 - self._reach * (1 - reach_left)) / END_ROUNDING)
-        slope = -self._peak_per_day * np.exp(rises - worked) * reach_left / slowing * sugar / (1 + sugar)
-        return END_ROUNDING * np.log(1 + sugar), slope
+        log_reach_left = -self._decline * np.log(slowing)
+        sugar = np.exp((1 - self._reach * (1 - np.exp(log_reach_left))) / END_ROUNDING)
+        rounded = 1 + sugar
+        slope = -self._peak_per_day * np.exp(rises - worked + log_reach_left) / slowing * (sugar / rounded)
+        return END_ROUNDING * np.log(rounded), slope
 
 
-def parameters_of(curve: FittedCurve) -> Array:
-    """Return a stored curve as a row of parameters."""
-    return np.append(
-        np.log([curve.fall_days, curve.lag_days, curve.rise, curve.decline, curve.reach]), curve.attenuation
-    )
+def parameters_of(curves: Iterable[FittedCurve | None]) -> Array:
+    """Return stored curves as rows of parameters, with NaN for None."""
+    stored = [_STORED_PARAMETERS(curve) if curve else _NO_CURVE for curve in curves]
+    parameters = np.array(stored).reshape(-1, len(_NO_CURVE))
+    parameters[:, :ATTENUATION] = np.log(parameters[:, :ATTENUATION])
+    return parameters
 
 
 def pace_at(temp_c: Array, per_c: float = PACE_PER_C) -> Array:

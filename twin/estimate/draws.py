@@ -13,11 +13,12 @@ MOST_STEPS = 24
 CURVE_DEGREES_OF_FREEDOM = 5  # Curves are drawn from Student's t, since some batches are like no other.
 NOISE_DEGREES_OF_FREEDOM = 4  # So are the errors of gravities, so that one mistyped sample is not believed.
 FLOAT: Any = np.float32  # The paths need no more, and NumPy takes its exponentials several times as fast.
+_EVEN_SHARES = (np.arange(PATHS) + 0.5) / PATHS
 _PRIMES = np.array([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37])
 
 
 class Draws(NamedTuple):
-    """Each field's last axis, or for `curves` its first, has an entry for each path."""
+    """Each field's last axis has an entry for each path."""
 
     source: Array  # from 0 to 1: which earlier batch or usual curve it is drawn around
     stop: Array  # from 0 to 1: the lowest stop short
@@ -38,16 +39,14 @@ def draws() -> Draws:
     return Draws(
         source=np.repeat(shares[0], 2),
         stop=np.repeat(shares[1], 2),
-        curves=mirrored(stdtrit(CURVE_DEGREES_OF_FREEDOM, shares[2:8])).T.copy(),
+        curves=mirrored(stdtrit(CURVE_DEGREES_OF_FREEDOM, shares[2:8])),
         state=mirrored(ndtri(shares[8:11])),
         steps=mirrored(np.random.default_rng(0).standard_normal((MOST_STEPS, 2, PATHS // 2))),
         noise=0.85 * mirrored(stdtrit(NOISE_DEGREES_OF_FREEDOM, shares[11])),
     )
 
 
-def choose(weights: Array, shares: Array | None = None) -> np.ndarray:
+def choose(weights: Array, shares: Array = _EVEN_SHARES) -> np.ndarray:
     """Return the index at which each share of the total weight is reached. By default the shares are even."""
-    if shares is None:
-        shares = (np.arange(PATHS) + 0.5) / PATHS
-    totals = np.cumsum(weights)
-    return np.searchsorted(totals, shares * totals[-1]).clip(0, len(weights) - 1)
+    totals = weights.cumsum(dtype=float)
+    return totals[:-1].searchsorted(shares * totals[-1])

@@ -1,5 +1,6 @@
 """`Estimate`, what the twin makes of a batch at one moment. Forecasts, alerts and the controller all read it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -15,7 +16,7 @@ from fermtwin.twin.estimate.prior import draw_prior
 from fermtwin.twin.formats.serialization import Vector
 from fermtwin.twin.profiles.expectations import Expectations
 from fermtwin.twin.profiles.memory import CellarMemory
-from fermtwin.twin.profiles.scores import Widening, widening_of
+from fermtwin.twin.profiles.scores import Widening
 from fermtwin.twin.profiles.stays import usual_stay_h
 from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.schema.outputs import Interval, PlanPoint
@@ -23,7 +24,9 @@ from fermtwin.twin.series.cleaned import CleanedSeries
 
 LATER_DAYS = (2, 4, 7, 14, 21, OUTLOOK_DAYS)
 _LEVELS = np.array([0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98])
-_RANKS = (round(0.05 * PATHS), PATHS // 2 - 1, PATHS // 2, round(0.95 * PATHS) - 1)
+_LEVEL_RANKS = (_LEVELS * PATHS).astype(int)
+# Each percentile is the mean of two ranks, which differ only for the median.
+_RANKS = np.array([*[round(0.05 * PATHS)] * 2, PATHS // 2 - 1, PATHS // 2, *[round(0.95 * PATHS) - 1] * 2])
 
 
 class Arrival(NamedTuple):
@@ -61,24 +64,22 @@ class Estimate:
         plan: Sequence[PlanPoint] = (),
     ) -> Self:
         """Estimate a batch from a series that has a gravity, and from the batches that had ended by then."""
-        time, seen = record.time_at(series.hours), Gravities.of(record, series)
-        relatives = memory.relatives(record.started, time)
-        curves = draw_prior(Expectations(record.started), seen, relatives)
-        paths = Futures(curves, seen, foresight).paths(plan)
-        widening = widening_of(memory.known_at(time), seen.by_hand)
-        ends = _percentiles(paths.ends())
-        measured = _percentiles(paths.measured_plato())
-        measured[1:, 1] = np.minimum.accumulate(measured[1:, 1])
+        time = record.time_at(series.hours)
+        seen, relatives = Gravities.of(record, series), memory.relatives(record.started, time)
+        paths = Futures(draw_prior(Expectations(record.started), seen, relatives), seen, foresight).paths(plan)
+        widening = memory.widening_at(time, seen.by_hand)
+        plato, ends = np.sort(paths.plato), _percentiles(np.sort(paths.ends()))
+        later_plato = plato[paths.ahead_days.searchsorted(LATER_DAYS)[:, None], _LEVEL_RANKS]
         return cls(
             hours=series.hours,
             lessons=memory.checksum_at(time),
             at_h=series.hours + 24 * paths.ahead_days,
-            plato=widened(_percentiles(paths.plato), widening.outlook).round(3).ravel(),
-            measured_plato=widened(np.sort(measured), widening.outlook).round(3).ravel(),
+            plato=widened(_percentiles(plato), widening.outlook).round(3).ravel(),
+            measured_plato=widened(_measured_percentiles(paths), widening.outlook).round(3).ravel(),
             final_plato=ends[0].round(3).tolist(),
             finish=ends[1].round(4).tolist(),
-            later_plato=_later_plato(paths),
-            lagging_probability=lagging_probability(seen, relatives.of_brand),
+            later_plato=later_plato.astype(float).round(3).ravel(),
+            lagging_probability=lagging_probability(seen, relatives.curves_of_brand),
             stay_hours=usual_stay_h(relatives, record.started.time, series.hours),
             widening=widening,
             foresight=foresight,
@@ -86,16 +87,17 @@ class Estimate:
 
     def plato_at(self, hours: Array) -> Array:
         """Return the percentiles of the true gravity at some batch hours, as rows."""
-        return self._interpolated(self.plato, hours)
+        return _interpolated(hours, self.at_h, self.plato)
 
     def measured_at(self, hours: Array) -> Array:
         """Return the percentiles of what a measurement would show at some batch hours, as rows."""
-        return self._interpolated(self.measured_plato, hours)
+        return _interpolated(hours, self.at_h, self.measured_plato)
 
     def probability_above(self, plato: float, hours: float) -> float:
         """Return the probability that gravity will be above a level at a batch hour, two days or more ahead."""
-        rows = self.later_plato.reshape(len(LATER_DAYS), -1)
-        levels = [np.interp((hours - self.hours) / 24, LATER_DAYS, column) for column in rows.T]
+        row = float(np.interp((hours - self.hours) / 24, LATER_DAYS, range(len(LATER_DAYS))))
+        before, after = self.later_plato.reshape(len(LATER_DAYS), -1)[[math.floor(row), math.ceil(row)]]
+        levels = before + row % 1 * (after - before)
         return 1 - float(np.interp(plato, levels, _LEVELS, left=0, right=1))
 
     def arrival(self, plato: float, now_h: float, now_plato: float) -> Arrival:
@@ -116,8 +118,15 @@ class Estimate:
             hours.append(round(float(np.interp(plato, falling[span], at_h[span])), 1))
         return Arrival(*hours)
 
-    def _interpolated(self, rows: Array, hours: Array) -> Array:
-        return np.column_stack([np.interp(hours, self.at_h, line) for line in rows.reshape(-1, 3).T])
+
+def unwidened_outlook(
+    record: BatchRecord, series: CleanedSeries, memory: CellarMemory, foresight: Foresight | None, ahead_h: Array
+) -> Array:
+    """Return an estimate's `measured_at` for a few days ahead, before any widening, at a fraction of its cost."""
+    seen, relatives = Gravities.of(record, series), memory.relatives(record.started, record.time_at(series.hours))
+    curves = draw_prior(Expectations(record.started), seen, relatives)
+    paths = Futures(curves, seen, foresight, ahead_h.max() / 24).paths(())
+    return _interpolated(ahead_h, 24 * paths.ahead_days, _measured_percentiles(paths).ravel())
 
 
 def widened(quantiles: Array, factor: float) -> Array:
@@ -126,12 +135,18 @@ def widened(quantiles: Array, factor: float) -> Array:
     return median + factor * (quantiles - median)
 
 
-def _later_plato(paths: Paths) -> Array:
-    rows = np.sort(paths.plato[paths.ahead_days.searchsorted(LATER_DAYS)])
-    return rows[:, (_LEVELS * PATHS).astype(int)].astype(float).round(3).ravel()
+def _interpolated(hours: Array, at_h: Array, rows: Array) -> Array:
+    """Return the percentiles at some hours, from flattened rows of three at others."""
+    return np.array([np.interp(hours, at_h, rows[column::3]) for column in range(3)]).T
 
 
-def _percentiles(values: Array) -> Array:
-    """Return the 5th, 50th and 95th percentiles along the last axis, which holds the paths."""
-    low, below, above, high = np.moveaxis(np.sort(values)[..., _RANKS].astype(float), -1, 0)
-    return np.stack([low, (below + above) / 2, high], axis=-1)
+def _measured_percentiles(paths: Paths) -> Array:
+    """Return what a measurement would show at each knot. Its noise must not make the median rise."""
+    measured = _percentiles(np.sort(paths.measured_plato()))
+    measured[1:, 1] = np.minimum.accumulate(measured[1:, 1])
+    return np.sort(measured)
+
+
+def _percentiles(in_order: Array) -> Array:
+    """Return the 5th, 50th and 95th percentiles of each row of sorted paths."""
+    return in_order[:, _RANKS].astype(float).reshape(-1, 3, 2).sum(axis=-1) / 2

@@ -70,10 +70,10 @@ class FilterBank:
         for axis, spread in enumerate((seen.pitch_timing_days, FIRST_PACE_SPREAD, noise_plato[0])):
             self._covariance[axis, axis] = spread**2
         self._begin(seen, noise_plato[0])
-        steps = np.column_stack([np.diff(seen.days), np.diff(seen.thermal_days), seen.plato[1:], noise_plato[1:]])
-        for days, thermal_days, plato, noise in steps.tolist():
-            self.predict(days, thermal_days)
-            self.update(plato, noise, seen.timing_days)
+        days, thermal_days, plato = seen.days.tolist(), seen.thermal_days.tolist(), seen.plato.tolist()
+        for at in range(1, len(days)):
+            self.predict(days[at] - days[at - 1], thermal_days[at] - thermal_days[at - 1])
+            self.update(plato[at], noise_plato[at], seen.timing_days)
 
     def predict(self, days: float, thermal_days: float) -> None:
         progress, covariance = thermal_days * np.exp(self._pace), self._covariance
@@ -102,7 +102,7 @@ class FilterBank:
         doubt = np.maximum(surprise * freedom / (freedom + 1), 1)
         gain = with_gravity / (variance + noise * (doubt - 1))
         self._mean += gain * miss
-        np.clip(self._pace, -LARGEST_LOG_PACE, LARGEST_LOG_PACE, out=self._pace)
+        np.minimum(np.maximum(self._pace, -LARGEST_LOG_PACE), LARGEST_LOG_PACE, out=self._pace)
         self._covariance -= gain[:, None] * with_gravity
         # It may also be right, as after sugar that nobody logged. If the next agrees with it, that one is believed.
         self._covariance[2, 2] += STEP_SHARE * np.maximum(miss**2 - STEP_FROM_SPREADS**2 * variance, 0)
@@ -110,12 +110,12 @@ class FilterBank:
     def draw_states(self) -> States:
         """Draw the curves again by their weights, and a state from each one's filter."""
         chosen = choose(np.exp(self._log_weights - self._log_weights.max()))
-        covariance, states = self._covariance[:, :, chosen], self._mean[:, chosen]
+        covariance, states = self._covariance.take(chosen, axis=2), self._mean.take(chosen, axis=1)
         for axis, normal in enumerate(draws().state):  # This is a Cholesky factorisation, one column at a time.
-            column = covariance[axis] / np.sqrt(np.maximum(covariance[axis, axis], 1e-9))
-            states += column * normal
-            covariance = covariance - column[:, None] * column
-        return States(Curves(self._curves.parameters[chosen]), self._top_plato[chosen], *states)
+            column = covariance[0] / np.sqrt(np.maximum(covariance[0, 0], 1e-9))
+            states[axis:] += column * normal
+            covariance = covariance[1:, 1:] - column[1:, None] * column[1:]
+        return States(self._curves.chosen(chosen), self._top_plato[chosen], *states)
 
     def _gravity(self) -> tuple[Array, Array]:
         """Return each curve's gravity, and its slope per thermal day."""

@@ -57,7 +57,7 @@ class Gravities:
             is_waiting = (hours > from_h) & (hours <= to_h)
             pace[is_waiting] = 0
             has_gravity &= ~is_waiting
-        thermal_days = np.cumsum(pace * np.diff(hours, prepend=0)) / 24
+        thermal_days = (pace.cumsum() * SLOT_H + pace[0] * (hours[0] - SLOT_H)) / 24  # The grid may begin late.
         at_h, plato = hours[has_gravity], series.grid[has_gravity, PLATO]
         by_hand = not record.history.is_sensed("plato", slot_of(series.hours))
         has_only_dates = by_hand and bool(((at_h % 24 == 0) | (at_h == SLOT_H)).all())
@@ -122,9 +122,9 @@ def block_medians(hours: Array, *columns: Array) -> Array:
     span_h = hours[-1] - hours[0]
     edges_h = np.arange(MOST_GRAVITIES + 1) * SHORTEST_BLOCK_H
     if span_h > edges_h[-1]:
-        edges_h = edges_h + (span_h - edges_h[-1]) * np.linspace(0, 1, MOST_GRAVITIES + 1) ** 2
+        edges_h = edges_h + (span_h - edges_h[-1]) * (np.arange(MOST_GRAVITIES + 1) / MOST_GRAVITIES) ** 2
     blocks = np.searchsorted(edges_h[1:], hours[-1] - hours + SLOT_H / 2)
-    starts = np.flatnonzero(np.diff(blocks, prepend=-1)).tolist()
-    spans = list(zip(starts, [*starts[1:], len(hours)], strict=True))
+    later_starts = 1 + (blocks[1:] != blocks[:-1]).nonzero()[0]
+    spans = list(pairwise([0, *later_starts.tolist(), len(hours)]))
     lists = [column.tolist() for column in (hours, *columns)]
     return np.array([[median(values[start:end]) for start, end in spans] for values in lists])

@@ -3,20 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.estimate.curve import PLANNED_PACE_PER_C, pace_at
-from fermtwin.twin.estimate.draws import NOISE_DEGREES_OF_FREEDOM, PATHS, choose, draws
-from fermtwin.twin.estimate.filters import FilterBank
+from fermtwin.twin.estimate.draws import FLOAT, NOISE_DEGREES_OF_FREEDOM, PATHS, choose, draws
+from fermtwin.twin.estimate.filters import FilterBank, Wander
 from fermtwin.twin.estimate.gravities import Gravities
 from fermtwin.twin.schema.outputs import PlanPoint, setpoint_at
 
 OUTLOOK_DAYS = 42
 # The paths are followed to these days ahead, and interpolated in between.
 KNOT_DAYS = np.array([0, 0.125, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 6, 7, 9, 11, 14, 17, 21, 26, 33, OUTLOOK_DAYS])
+_KNOT_STEPS_DAYS = np.diff(KNOT_DAYS)
 FINISH_WITHIN_PLATO = 0.3  # of its final gravity, a batch counts as finished
 SETTLED_PLATO_PER_DAY = 0.05  # Gravity has settled once it falls more slowly than this.
 FINISH_SCALE_H = 24.0  # The hours until a finish are kept as log(1 + hours / this).
@@ -53,21 +55,22 @@ class Paths(NamedTuple):
     def ends(self) -> Array:
         """Return a row of the gravities at which the paths settle, and a row of when they come near to those."""
         days, plato, paths = self.ahead_days, self.plato, np.arange(PATHS)
-        is_falling = -np.diff(plato, axis=0) > SETTLED_PLATO_PER_DAY * np.diff(days)[:, None]
-        settled = np.where(is_falling.any(axis=0), len(is_falling) - is_falling[::-1].argmax(axis=0), 0)
+        is_falling = plato[:-1] - plato[1:] > (SETTLED_PLATO_PER_DAY * (days[1:] - days[:-1])).astype(FLOAT)[:, None]
+        settled = (is_falling * np.arange(1, len(days), dtype=np.uint8)[:, None]).max(axis=0)  # after its last fall
         final_plato = plato[settled, paths]
         above = plato - (final_plato + FINISH_WITHIN_PLATO)
         after = (above <= 0).argmax(axis=0)
         before = np.maximum(after - 1, 0)
         share = above[before, paths] / np.maximum(above[before, paths] - above[after, paths], 1e-9)
-        left_h = 24 * (days[before] + share.clip(0, 1) * (days[after] - days[before]))
+        left_h = 24 * (days[before] + np.minimum(np.maximum(share, 0), 1) * (days[after] - days[before]))
         return np.array([final_plato, np.log1p(left_h / FINISH_SCALE_H)])
 
 
 class Futures:
     """A batch's curves, followed through its gravities, and ready to be run on under any temperatures."""
 
-    def __init__(self, curves: Array, seen: Gravities, foresight: Foresight | None) -> None:
+    def __init__(self, curves: Array, seen: Gravities, foresight: Foresight | None, days: float = OUTLOOK_DAYS) -> None:
+        """The paths will run for `days`, which must reach the last of `WEIGHED_DAYS`."""
         self._seen, self._pace = seen, float(pace_at(np.array(seen.temp_c)))
         bank = FilterBank(curves, seen)
         begins_days = FORESEEN_DAYS if foresight else 0.0
@@ -78,7 +81,8 @@ class Futures:
             low, median, high = foresight.plato
             bank.update(median, (high - low) / FORESEEN_WIDTH_IN_SPREADS, 0)
         self._states, self._wander = bank.draw_states(), bank.wander
-        self._ahead_days = KNOT_DAYS[begins_days <= KNOT_DAYS]
+        self._knots = slice(int(KNOT_DAYS.searchsorted(begins_days)), int(KNOT_DAYS.searchsorted(days)) + 1)
+        self._ahead_days = KNOT_DAYS[self._knots]
         self._foresight = foresight
 
     def paths(self, plan: Sequence[PlanPoint]) -> Paths:
@@ -94,32 +98,43 @@ class Futures:
         chosen = choose(_agreement(self._ahead_days, unplanned.plato, self._foresight))
         # They were drawn from 12 hours ahead, and all come from the present gravity.
         rows = [0, *range(len(self._ahead_days))]
-        plato, noise_plato = paths.plato[rows][:, chosen], paths.noise_plato[rows][:, chosen]
+        plato, noise_plato = paths.plato[rows].take(chosen, axis=1), paths.noise_plato[rows].take(chosen, axis=1)
         plato[0] = self._foresight.now_plato
         return Paths(np.append(0, self._ahead_days), plato, noise_plato)
 
     def _run(self, speeds: Array) -> Paths:
         """Run the paths on, at so many times their present speed between each knot and the next."""
         states, wander, seen, ahead_days = self._states, self._wander, self._seen, self._ahead_days
-        skipped = len(KNOT_DAYS) - len(ahead_days)
-        head_start_days = self._pace * float((speeds - 1)[:skipped] @ np.diff(KNOT_DAYS)[:skipped])
-        log_pace, progress_days = states.log_pace, [states.progress_days + head_start_days]
-        steps = zip(np.diff(ahead_days).tolist(), (self._pace * speeds[skipped:]).tolist(), draws().steps, strict=False)
-        for days, pace, (progress_draw, pace_draw) in steps:
-            kept, pace_variance = wander.pace_after(days)
-            log_pace = kept * log_pace + math.sqrt(pace_variance) * pace_draw
-            # The wander of its progress changes only its speed, since a ferment cannot go back.
-            progress_days.append(
-                progress_days[-1] + pace * days * np.exp(log_pace + wander.progress_days * progress_draw)
-            )
-        left, slope = states.curves.left(np.array(progress_days))
+        skipped, last = self._knots.start, self._knots.stop - 1
+        step_days = self._pace * _KNOT_STEPS_DAYS * speeds
+        head_start_days = float((step_days - self._pace * _KNOT_STEPS_DAYS)[:skipped].sum())
+        kept, wandered = _wandering(wander._replace(offset_plato=0), skipped, last)
+        gained_days = step_days[skipped:last, None].astype(FLOAT) * np.exp(kept * states.log_pace + wandered)
+        # This matrix sums the steps before each knot, several times as fast as `cumsum` does.
+        progress_days = np.tri(len(ahead_days), len(gained_days), -1, FLOAT) @ gained_days
+        left, slope = states.curves.left(progress_days + (states.progress_days + head_start_days))
         fall_plato = states.top_plato * states.curves.attenuation
         plato = states.top_plato - fall_plato * (1 - left) + states.offset_plato
         variance = (
             float(seen.noise_plato[-1]) ** 2 + wander.misfit_plato**2 + (fall_plato * slope * seen.timing_days) ** 2
         )
-        variance += wander.offset_plato**2 * np.minimum(ahead_days - ahead_days[0], OFFSET_WANDERS_FOR_DAYS)[:, None]
-        return Paths(ahead_days, plato, np.sqrt(variance))
+        wandering_days = np.minimum(ahead_days - ahead_days[0], OFFSET_WANDERS_FOR_DAYS, dtype=FLOAT)
+        return Paths(ahead_days, plato, np.sqrt(variance + wander.offset_plato**2 * wandering_days[:, None]))
+
+
+@cache
+def _wandering(wander: Wander, skipped: int, last: int) -> tuple[Array, Array]:
+    """Return the share of a path's log pace that is left in each step, and what chance has added to it by then."""
+    kept, wandered = [], []
+    kept_share, log_pace = 1.0, np.zeros(PATHS)
+    for days, (progress_draw, pace_draw) in zip(_KNOT_STEPS_DAYS[skipped:last].tolist(), draws().steps, strict=False):
+        lasting_share, pace_variance = wander.pace_after(days)
+        kept_share *= lasting_share
+        log_pace = lasting_share * log_pace + math.sqrt(pace_variance) * pace_draw
+        kept.append([kept_share])
+        # The wander of its progress changes only its speed, since a ferment cannot go back.
+        wandered.append(log_pace + wander.progress_days * progress_draw)
+    return np.array(kept, FLOAT), np.array(wandered, FLOAT)
 
 
 def _agreement(ahead_days: Array, plato: Array, foresight: Foresight) -> Array:

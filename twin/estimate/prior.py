@@ -1,6 +1,6 @@
 """Draws the curves that a batch might follow, before its own gravities are seen."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -41,16 +41,17 @@ def draw_prior(expected: Expectations, seen: Gravities, relatives: Relatives) ->
     spread_share = SPREAD_SHARE_BY_HAND if seen.by_hand else SPREAD_SHARE_BY_SENSOR
     middles, spreads = np.array(usual), spread_share * np.array(usual_spreads)
     if len(weights):
-        count = weights.sum() ** 2 / (weights @ weights)
-        mean = np.average(earlier, axis=0, weights=weights)
-        scatter = SCATTER_SHARE**2 * np.average((earlier - mean) ** 2, axis=0, weights=weights)
+        shares = weights / weights.sum()
+        count, mean = 1 / (shares @ shares), shares @ earlier
+        scatter = SCATTER_SHARE**2 * shares @ (earlier - mean) ** 2
         variance = (SIBLING_SPREAD_BATCHES * SIBLING_SPREADS**2 + count * scatter) / (SIBLING_SPREAD_BATCHES + count)
-        middles = np.vstack([earlier + SHRINKAGE * (mean - earlier), middles])
-        spreads = np.vstack([np.tile(np.sqrt(variance), (len(earlier), 1)), spreads])
+        middles = np.concatenate([earlier + SHRINKAGE * (mean - earlier), middles])
+        spreads = np.concatenate([np.sqrt(variance)[None].repeat(len(earlier), axis=0), spreads])
     chosen = choose(np.concatenate([weights, list(kinds.values())]), draws().source)
-    curves = middles[chosen] + spreads[chosen] * draws().curves
+    # Each parameter's values lie together in memory, which is what the filters read.
+    curves = (middles.T.take(chosen, axis=1) + spreads.T.take(chosen, axis=1) * draws().curves).T
     _stop_some_short(curves)
-    return np.asarray(curves.clip(LOWEST_CURVE, HIGHEST_CURVE))
+    return np.minimum(np.maximum(curves, LOWEST_CURVE), HIGHEST_CURVE)
 
 
 def _earlier_curves(
@@ -83,8 +84,14 @@ def _curve_of_band(hours: tuple[float, ...], plato: tuple[float, ...]) -> Array:
 
 def _stop_some_short(curves: Array) -> None:
     """Make a few of the curves, in place, fall as the others do and then stop: some abruptly, and some by fading."""
-    stopping = np.flatnonzero(draws().stop < STOPS_SHORT_SHARE)
-    reached = np.linspace(0.1, 0.95, len(stopping))
+    stopping, reached = _stops()
     curves[stopping, ATTENUATION] *= reached
     curves[stopping, LOG_FALL_DAYS] += np.log(reached)
     curves[stopping[::2], LOG_REACH] += 0.7
+
+
+@cache
+def _stops() -> tuple[np.ndarray, Array]:
+    """Return the paths that stop short, and the share of its fall that each makes."""
+    stopping = np.flatnonzero(draws().stop < STOPS_SHORT_SHARE)
+    return stopping, np.linspace(0.1, 0.95, len(stopping))

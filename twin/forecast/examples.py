@@ -13,10 +13,20 @@ from fermtwin.twin.estimate.paths import FINISH_WITHIN_PLATO
 from fermtwin.twin.forecast.features import Context, make_inputs
 from fermtwin.twin.profiles.styles import Family, family_of
 from fermtwin.twin.schema.batch_log import BatchLog
-from fermtwin.twin.series.grid import CHANNELS, PH, PLATO, SETPOINT, SLOT_H, TEMP, Series, grid_of, slot_of
+from fermtwin.twin.series.grid import (
+    CHANNELS,
+    PH,
+    PLATO,
+    SETPOINT,
+    SLOT_H,
+    SLOTS_PER_DAY,
+    TEMP,
+    Series,
+    grid_of,
+    slot_of,
+)
 from fermtwin.twin.series.outliers import clean, frozen
 
-SLOTS_PER_DAY = round(24 / SLOT_H)
 MAX_EXAMPLE_SLOTS = 1_400
 
 BY_HAND_SHARE = 0.1  # a log with gravities in fewer of its slots was sampled by hand

@@ -10,7 +10,7 @@ import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.profiles.styles import FAMILIES, Family
-from fermtwin.twin.series.grid import PH, PLATO, SETPOINT, SLOT_H, TEMP
+from fermtwin.twin.series.grid import PH, PLATO, SETPOINT, SLOT_H, SLOTS_PER_DAY, TEMP
 
 # Means over windows of slots, as (slots back, width). An empty window falls back on the last value before it.
 _BACK, _WIDTH = np.array(
@@ -24,6 +24,7 @@ _NOISE = np.array([0.1, 0.3, 0.03])
 _COLUMNS = np.arange(3)
 SETPOINT_VALID_H = 6.0  # after that, the setpoint is reconstructed from the temperature
 MIN_CHANGE_SPAN_H = 12  # so that the noise between close readings does not look like a steep change
+SENSOR_SLOTS_PER_DAY = 4  # With this many measured in the last day, a sensor is taken to be reporting.
 LASTING_SLOTS = 4  # for which a level must hold to count as the highest or lowest
 
 EMBEDDED_FAMILIES = tuple(family for family in FAMILIES if family != "seltzer")  # Each has a row in a model's file.
@@ -57,16 +58,29 @@ class Inputs:
     setpoint_c: Array  # (rows,): the one in force, sent or reconstructed
 
 
-def make_inputs(grid: Array, context: Context, start: int = 0) -> Inputs:
-    """Return the inputs for the rows of a cleaned grid from `start` on."""
-    rows = np.arange(start, len(grid))
-    values = grid[:, :SETPOINT]
+def is_read(grid: Array) -> np.ndarray:
+    """Return whether the encoder reads each row of a live grid: all of a sensor's, and only the measured of a person's.
+
+    The features say how long each gap was. Stepping through its empty slots would be most of a hand log's work.
+    """
+    is_measured = np.isfinite(grid).any(axis=1)
+    counts = is_measured.cumsum()
+    counts[SLOTS_PER_DAY:] -= counts[:-SLOTS_PER_DAY].copy()
+    return is_measured | (counts >= SENSOR_SLOTS_PER_DAY)
+
+
+def make_inputs(grid: Array, context: Context, rows: np.ndarray | None = None) -> Inputs:
+    """Return the inputs for some rows of a cleaned grid, or for all."""
+    if rows is None:
+        rows = np.arange(len(grid))
+    values = np.ascontiguousarray(grid[:, :SETPOINT])
     measured = np.isfinite(values)
     # For each slot and channel, this is the latest slot that has a value, or -1.
     latest = np.maximum.accumulate(np.where(np.isfinite(grid), np.arange(len(grid))[:, None], -1), axis=0)
     first = measured.argmax(axis=0)
     # Each value is held through the gap after it. The rows before `first` are masked by `known`.
-    held = np.nan_to_num(values[np.maximum(latest[:, :SETPOINT], first), _COLUMNS])
+    held = values.take(np.maximum(latest[:, :SETPOINT], first) * len(_COLUMNS) + _COLUMNS)
+    held[np.isnan(held)] = 0
     current = latest[rows, :SETPOINT]
     known = current >= 0
 

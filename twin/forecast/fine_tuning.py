@@ -10,12 +10,13 @@ import torch
 from scipy.stats import ttest_rel
 
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.forecast.examples import SLOTS_PER_DAY, Example, Record, make_example
+from fermtwin.twin.forecast.examples import Example, Record, make_example
 from fermtwin.twin.forecast.losses import make_minibatch, predict
 from fermtwin.twin.forecast.model import Model
 from fermtwin.twin.forecast.network import SIZES
 from fermtwin.twin.forecast.torch_layers import TorchLayers
 from fermtwin.twin.forecast.training import fit
+from fermtwin.twin.series.grid import SLOTS_PER_DAY
 
 FEWEST_TUNING_BATCHES = 6
 FEWEST_HELD_OUT = 3

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from fermtwin.twin.estimate.paths import FINISH_SCALE_H
-from fermtwin.twin.forecast.examples import SLOTS_PER_DAY, Example
+from fermtwin.twin.forecast.examples import Example
 from fermtwin.twin.forecast.features import FEATURE_COUNT
 from fermtwin.twin.forecast.network import OUTLOOK_DAYS, QUANTILES, STEPS, Prediction, decode, encode
 from fermtwin.twin.forecast.torch_layers import TorchLayers
-from fermtwin.twin.series.grid import PH, PLATO, SETPOINT, SLOT_H
+from fermtwin.twin.series.grid import PH, PLATO, SETPOINT, SLOT_H, SLOTS_PER_DAY
 
 # Each error is divided by its usual size, so near steps, whose errors are smaller, count as much as far ones.
 USUAL_ERROR_PLATO = (0.08, 0.3)  # at the first and the last step

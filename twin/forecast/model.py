@@ -1,15 +1,16 @@
 """Loads and saves a trained forecaster, and runs it for many tanks at once."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.forecast.features import Context, is_read, make_inputs
 from fermtwin.twin.forecast.layers import NumpyLayers
 from fermtwin.twin.forecast.network import HIDDEN, LAYERS, SIZES, decode, encode
 from fermtwin.twin.formats.model_file import Weights, checksum, read_model, write_model
@@ -18,29 +19,42 @@ KIND = "forecaster"
 VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 STATE_SHAPE = (2, LAYERS, HIDDEN)
-TANKS_PER_CALL = 256
-SLOTS_PER_TANK = 16  # longer requests go in smaller groups, since a whole batch takes far more memory than a step
+TANKS_PER_CALL = 64  # More would not fit in the processor's cache.
+SLOTS_PER_CALL = 4_096  # of all its tanks together, which bounds the memory that whole batches take
 
 
-class InferenceRequest(NamedTuple):
-    """A request to advance one tank's state over some slots, and to forecast from the last."""
+class ForecastRequest(NamedTuple):
+    """A request to advance one tank's state to the end of its grid, and to forecast from there."""
 
-    state: Array
-    features: Array
-    style: int
+    grid: Array
+    context: Context
+    state: Array | None = None  # after `start` rows of the grid
+    start: int = 0
+
+
+class Origin(NamedTuple):
+    """All that the decoder needs of the slot that a forecast starts from."""
+
+    encoded: Array
     anchors: Array
-    setpoint_c: float = np.nan  # in force
-    change_c: Array | None = None  # each planned setpoint less that one
+    setpoint_c: float  # in force
 
-    def with_plan(self, plan_c: Array) -> Self:
-        """Return the same request, with a setpoint planned for each half hour ahead."""
-        return self._replace(change_c=np.nan_to_num(plan_c - self.setpoint_c))
+
+class PlanRequest(NamedTuple):
+    """A request to make a forecast again, with a setpoint planned for each half hour ahead."""
+
+    origin: Origin
+    plan_c: Array
+
+
+InferenceRequest = ForecastRequest | PlanRequest
 
 
 class InferenceResult(NamedTuple):
-    """The new state, and the fields of `network.Prediction` for one tank."""
+    """The fields of `network.Prediction` for one tank, with the encoder's state if there is one to go on from."""
 
-    state: Array
+    state: Array | None
+    origin: Origin
     plato: Array
     ph: Array
     outlook: Array
@@ -61,29 +75,58 @@ class Model:
         write_model(path, KIND, VERSION, self.weights, self.about)
 
     def run(self, requests: Sequence[InferenceRequest]) -> list[InferenceResult]:
-        """Return each request's result, in order. Requests of the same shape share a call to the network."""
-        by_shape = defaultdict(list)
-        for position, request in enumerate(requests):
-            by_shape[len(request.features), request.change_c is None].append(position)
-        results: dict[int, InferenceResult] = {}
-        for (slots, _), positions in by_shape.items():
-            size = max(TANKS_PER_CALL * SLOTS_PER_TANK // max(slots, SLOTS_PER_TANK), 1)
-            for start in range(0, len(positions), size):
-                together = positions[start : start + size]
-                group = [requests[position] for position in together]
-                results.update(zip(together, self._run_together(group), strict=True))
-        return [results[position] for position in range(len(requests))]
+        """Return each request's result, in order. Requests of the same kind share calls to the network."""
+        forecasts = [request for request in requests if isinstance(request, ForecastRequest)]
+        plans = [request for request in requests if isinstance(request, PlanRequest)]
+        states, origins = self._encode(forecasts)
+        forecast_results = self._decode(origins, states)
+        changes_c = [np.nan_to_num(plan.plan_c - plan.origin.setpoint_c) for plan in plans]
+        plan_results = self._decode([plan.origin for plan in plans], [None] * len(plans), changes_c)
+        return [next(plan_results if isinstance(request, PlanRequest) else forecast_results) for request in requests]
 
-    def _run_together(self, requests: Sequence[InferenceRequest]) -> list[InferenceResult]:
-        def stacked(name: str) -> Array:
-            return np.array([getattr(request, name) for request in requests])
+    def run_through(self, grid: Array, context: Context) -> dict[int, InferenceResult]:
+        """Return the result at each row of a grid that the encoder reads, which is far quicker than one at a time."""
+        rows = np.flatnonzero(is_read(grid))
+        if not len(rows):
+            return {}
+        inputs = make_inputs(grid, context, rows)
+        [encoded], _ = encode(self._layers, inputs.features[None], [context.style])
+        origins = list(map(Origin, encoded, inputs.anchors, inputs.setpoint_c))
+        return dict(zip(rows.tolist(), self._decode(origins, [None] * len(origins)), strict=True))
 
-        plan_c = None if requests[0].change_c is None else stacked("change_c")
-        hidden, cell = stacked("state").transpose(1, 2, 0, 3)
-        encoded, after = encode(self._layers, stacked("features"), stacked("style"), (hidden, cell))
-        prediction = decode(self._layers, encoded[:, -1], stacked("anchors"), plan_c)
-        parts = (np.array(after).transpose(2, 0, 1, 3), *prediction)
-        return [InferenceResult(*tank) for tank in zip(*parts, strict=True)]
+    def _encode(self, requests: Sequence[ForecastRequest]) -> tuple[list[Array | None], list[Origin]]:
+        """Return each request's new state, and its last slot. Those with as many rows to read go together."""
+        by_length = defaultdict(list)
+        read_rows = [is_read(request.grid)[request.start :] for request in requests]
+        rows = []
+        for position, (request, is_wanted) in enumerate(zip(requests, read_rows, strict=True)):
+            rows.append(np.append(request.start + is_wanted[:-1].nonzero()[0], len(request.grid) - 1))
+            by_length[len(rows[-1])].append(position)
+        states: list[Array | None] = [None] * len(requests)
+        origins = {}
+        for length, positions in by_length.items():
+            size = min(TANKS_PER_CALL, max(SLOTS_PER_CALL // length, 1))
+            for together in (positions[start : start + size] for start in range(0, len(positions), size)):
+                group = [requests[at] for at in together]
+                inputs = [make_inputs(requests[at].grid, requests[at].context, rows[at]) for at in together]
+                before = np.array([np.zeros(STATE_SHAPE) if one.state is None else one.state for one in group])
+                features, styles = np.array([one.features for one in inputs]), [one.context.style for one in group]
+                encoded, after = encode(self._layers, features, styles, tuple(before.transpose(1, 2, 0, 3)))
+                lasts = zip(together, inputs, encoded[:, -1].copy(), np.array(after).transpose(2, 0, 1, 3), strict=True)
+                for at, one, last, state in lasts:
+                    origins[at] = Origin(last, one.anchors[-1], one.setpoint_c[-1])
+                    if read_rows[at][-1]:  # Otherwise later forecasts must not depend on this one's having been made.
+                        states[at] = state
+        return states, [origins[at] for at in range(len(requests))]
+
+    def _decode(
+        self, origins: Sequence[Origin], states: Sequence[Array | None], changes_c: Sequence[Array] = ()
+    ) -> Iterator[InferenceResult]:
+        for start in range(0, len(origins), TANKS_PER_CALL):
+            part = slice(start, start + TANKS_PER_CALL)
+            encoded, anchors, _ = map(np.array, zip(*origins[part], strict=True))
+            prediction = decode(self._layers, encoded, anchors, np.array(changes_c[part]) if changes_c else None)
+            yield from map(InferenceResult, states[part], origins[part], *prediction)
 
 
 def load_model(path: Path) -> Model:

@@ -1,5 +1,6 @@
 """Runs the forecaster on a live batch: it carries the LSTM's state between slots, and turns results into forecasts."""
 
+import math
 import zlib
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,8 +9,8 @@ import numpy as np
 
 from fermtwin.twin.chemistry.units import Array, abv_percent
 from fermtwin.twin.estimate.paths import FINISH_SCALE_H, FINISH_WITHIN_PLATO, SETTLED_PLATO_PER_DAY
-from fermtwin.twin.forecast.features import Context, make_inputs
-from fermtwin.twin.forecast.model import STATE_SHAPE, InferenceRequest, InferenceResult
+from fermtwin.twin.forecast.features import Context
+from fermtwin.twin.forecast.model import STATE_SHAPE, ForecastRequest, InferenceResult
 from fermtwin.twin.formats.serialization import Vector
 from fermtwin.twin.profiles.styles import Style
 from fermtwin.twin.schema.outputs import Interval, QuantileSeries
@@ -32,21 +33,22 @@ class LstmState:
     slots: int = 0
     checksum: int = 0
 
-    def request(self, grid: Array, context: Context, model: str) -> InferenceRequest:
+    def request(self, grid: Array, context: Context, model: str) -> ForecastRequest:
         """Return the request that brings the state up to the end of the grid.
 
         If the past has changed (a late or struck reading, a sample, a new model), it starts again from the first slot.
         """
         intact = 0 < self.slots < len(grid) and self.checksum == _checksum(grid[: self.slots], context, model)
-        inputs = make_inputs(grid, context, self.slots if intact else 0)
-        state = self.state.reshape(STATE_SHAPE) if intact else np.zeros(STATE_SHAPE)
-        return InferenceRequest(state, inputs.features, context.style, inputs.anchors[-1], inputs.setpoint_c[-1])
+        if not intact:
+            return ForecastRequest(grid, context)
+        return ForecastRequest(grid, context, self.state.reshape(STATE_SHAPE), self.slots)
 
     def store(self, result: InferenceResult, grid: Array, context: Context, model: str) -> None:
-        """Store the state that the inference for `request` has led to."""
-        self.state = result.state.flatten()
-        self.slots = len(grid)
-        self.checksum = _checksum(grid, context, model)
+        """Store the state that the inference for `request` has led to, if it gives one."""
+        if result.state is not None:
+            self.state = result.state.flatten()
+            self.slots = len(grid)
+            self.checksum = _checksum(grid, context, model)
 
 
 def _checksum(grid: Array, context: Context, model: str) -> int:
@@ -55,27 +57,27 @@ def _checksum(grid: Array, context: Context, model: str) -> int:
 
 
 def forecast_fields(
-    result: InferenceResult, series: CleanedSeries, with_outlook: bool, by_hand: bool, style: Style
+    result: InferenceResult, series: CleanedSeries, has_outlook: bool, by_hand: bool, style: Style
 ) -> dict[str, Any]:
     """Return a `Forecast`'s own fields, rounded, and None where there is no basis for them."""
     ph = _quantile_series(result.ph, 3) if series.latest(PH, PH_VALID_H) is not None else None
     if series.plato is None:
         return {"plato": None, "ph": ph, "finish_hours": None, "final_plato": None}
     finish_hours = _finish_hours(result, series)
-    median = result.plato[:, 1]
+    median = result.plato[: RATE_STEPS + 1, 1].tolist()
     fields = {
         "plato": _quantile_series(result.plato, 3),
         "ph": ph,
-        "finish_hours": _interval(finish_hours, 1),
+        "finish_hours": _interval(np.array(finish_hours), 1),
         "final_plato": _interval(result.final_plato, 2),
         "outlook": _quantile_series(_until_settled(result.outlook, finish_hours[2] - series.hours), 2)
-        if with_outlook
+        if has_outlook
         else None,
-        "rate_plato_per_day": round(max(float(median[0] - median[RATE_STEPS]), 0) * 24 / (RATE_STEPS * SLOT_H), 1),
+        "rate_plato_per_day": round(max(median[0] - median[RATE_STEPS], 0) * 24 / (RATE_STEPS * SLOT_H), 1),
     }
     if series.og_plato is not None and (series.stated_og_plato or series.og_plato >= style.lightest_og_plato):
         # A sensor's gravity now is the forecast's first two steps, extended back by one.
-        plato = min(series.plato if by_hand else float(2 * median[0] - median[1]), series.og_plato)
+        plato = min(series.plato if by_hand else 2 * median[0] - median[1], series.og_plato)
         fields["attenuation_percent"] = round(100 * (1 - plato / series.og_plato), 1)
         fields["abv_percent"] = round(abv_percent(series.og_plato, plato), 1)
     return fields
@@ -106,14 +108,14 @@ def _until_settled(outlook: Array, latest_finish_h: float) -> Array:
     return outlook[: int(days)]
 
 
-def _finish_hours(result: InferenceResult, series: CleanedSeries) -> Array:
+def _finish_hours(result: InferenceResult, series: CleanedSeries) -> list[float]:
     """Return the three quantiles of the batch hour at which gravity finishes, or at which the readings say it did."""
-    left_h = FINISH_SCALE_H * np.expm1(np.maximum(result.finish, 0))
-    finish_hours = series.hours + left_h
-    line_plato = result.final_plato[::-1] + FINISH_WITHIN_PLATO
-    for quantile in np.flatnonzero((left_h < NEARLY_DONE_H) & (line_plato >= (series.plato or 0))):
-        finish_hours[quantile] = series.fell_to_h(line_plato[quantile])
-    return np.sort(finish_hours)
+    finish_hours = []
+    for finish, final_plato in zip(result.finish.tolist(), reversed(result.final_plato.tolist()), strict=True):
+        left_h, line_plato = FINISH_SCALE_H * math.expm1(max(finish, 0)), final_plato + FINISH_WITHIN_PLATO
+        is_done = left_h < NEARLY_DONE_H and line_plato >= (series.plato or 0)
+        finish_hours.append(series.fell_to_h(line_plato) if is_done else series.hours + left_h)
+    return sorted(finish_hours)
 
 
 def _quantile_series(quantiles: Array, digits: int) -> QuantileSeries:

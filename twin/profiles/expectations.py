@@ -1,8 +1,7 @@
 """What is normal for a batch: by its recipe, else by what people have said of it and its brand, else by its style."""
 
 import math
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 
 from fermtwin.twin.profiles.profile import LIKE_OG_SHARE, STARTED_PLATO, Profile
 from fermtwin.twin.profiles.styles import Style, style_of
@@ -22,6 +21,13 @@ BRAND_MARGIN_C = 2.0  # A style's limits are widened to this far beyond the temp
 BRAND_MARGIN_PH = 0.2  # Its limits of pH are widened to this far beyond the brand's.
 BRAND_MARGIN_PLATO = 0.5  # A batch may end this far above a final gravity that was called normal.
 
+_NO_PROFILE = Profile()
+
+
+def batch_style(started: BatchStarted) -> Style:
+    recipe = started.recipe
+    return style_of(started.style, started.product, started.yeast_strain or (recipe and recipe.yeast_strain))
+
 
 @dataclass(frozen=True)
 class Expectations:
@@ -29,13 +35,12 @@ class Expectations:
 
     started: BatchStarted
     step_limits_c: tuple[float, float] | None = None  # of the step that its recipe has reached
-    profile: Profile = field(default_factory=Profile)
-    called_normal: Normal = field(default_factory=Normal)  # by people, of this very batch
+    profile: Profile = _NO_PROFILE
+    called_normal: Normal = _NO_PROFILE.called_normal  # by people, of this very batch
 
-    @cached_property
+    @property
     def style(self) -> Style:
-        started, recipe = self.started, self.started.recipe
-        return style_of(started.style, started.product, started.yeast_strain or (recipe and recipe.yeast_strain))
+        return batch_style(self.started)
 
     @property
     def band(self) -> Reference | None:

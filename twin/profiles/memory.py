@@ -2,18 +2,19 @@
 
 import zlib
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.estimate.curve import parameters_of
+from fermtwin.twin.profiles.scores import Widening, widening_of
 from fermtwin.twin.schema.events import BatchLearnt, BatchStarted
 from fermtwin.twin.schema.lessons import Lesson
 from fermtwin.twin.series.grid import SLOT_H
@@ -26,19 +27,23 @@ BRAND_FADE = 0.9  # Each later batch of its brand leaves it this share of that w
 OTHERS_FADE = 0.97  # Each later batch of its style or its yeast leaves it this share.
 KIND_FADE = 0.991  # Each later batch of any kind leaves it this share.
 
+_order = attrgetter("time", "record_id")
+
 
 class _Table(NamedTuple):
     """The lessons as columns, oldest first, which are quick to weigh."""
 
     lessons: list[Lesson]
     ended: list[datetime]
-    names: np.ndarray  # the brand, the style and the yeast, in lower case, or empty
-    kinds: list[str]
+    names: np.ndarray  # the brand, the style and the yeast, by their numbers
+    name_numbers: dict[str, int]  # of each in lower case
+    kinds: np.ndarray
     curves: Array  # NaN where there is none
     og_plato: Array
     stay_h: Array
     end_weekday: np.ndarray
     checksums: list[int]  # of the first none, the first one, the first two, and so on
+    widenings: dict[tuple[int, bool], Widening]  # those that have been asked for, by the number of lessons
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,16 @@ class Relatives:
 
     @property
     def of_brand(self) -> list[Lesson]:
-        return [self.table.lessons[index] for index in np.flatnonzero(self.is_same[:, 0])]
+        return [self.table.lessons[index] for index in self.is_same[:, 0].nonzero()[0].tolist()]
+
+    @property
+    def curves_of_brand(self) -> Array:
+        curves = self.table.curves[: len(self.is_same)][self.is_same[:, 0]]
+        return curves[np.isfinite(curves[:, 0])]
 
     @property
     def of_style(self) -> list[Lesson]:
-        return [self.table.lessons[index] for index in np.flatnonzero(self.is_same[:, 1])]
+        return [self.table.lessons[index] for index in self.is_same[:, 1].nonzero()[0].tolist()]
 
     def weights(self, brand_fade: float = BRAND_FADE) -> Array:
         """Return each one's weight for its brand, style and yeast. Recent ones count more."""
@@ -62,12 +72,12 @@ class Relatives:
         others = SAME_STYLE * _faded(style, OTHERS_FADE) + SAME_YEAST * _faded(yeast, OTHERS_FADE)
         return SAME_BRAND * _faded(brand, brand_fade) + others
 
-    def curves(self, kinds: Container[str]) -> tuple[Array, Array, Array]:
+    def curves(self, kinds: Iterable[str]) -> tuple[Array, Array, Array]:
         """Return the curves that say something about a batch of these kinds, their original gravities and weights."""
         count, table = len(self.is_same), self.table
         weights = self.weights() + SAME_KIND * _faded(np.ones(count, bool), KIND_FADE)
         # A yeast or a style says nothing across kinds: an alcohol-free IPA does not end as an IPA does.
-        is_alike = np.array([kind in kinds for kind in table.kinds[:count]], bool) | self.is_same[:, 0]
+        is_alike = np.logical_or.reduce([self.is_same[:, 0], *(table.kinds[:count] == kind for kind in kinds)])
         used = np.flatnonzero(is_alike & np.isfinite(table.curves[:count, 0]))
         return table.curves[used], table.og_plato[used], weights[used]
 
@@ -80,19 +90,23 @@ class CellarMemory:
 
     def learn(self, event: BatchLearnt) -> bool:
         """Keep a batch's lesson in place of any earlier one, and return whether it is news."""
-        known = self.batches.get(event.record_id)
-        if known and known.revision >= event.revision:
+        if self.knows(event.record_id, event.revision):
             return False
         newest_first = sorted((self.batches | {event.record_id: event}).values(), key=_order, reverse=True)
-        counts: Counter[str] = Counter()
+        brand, lesson_count = _name(event.brand), 0
         kept = []
         for one in newest_first:
-            counts[_name(one.brand)] += one.lesson is not None
-            if one.brand is None or counts[_name(one.brand)] <= KEPT_PER_BRAND:
+            is_of_brand = one.brand is not None and one.brand.casefold() == brand
+            lesson_count += is_of_brand and one.lesson is not None
+            if not is_of_brand or lesson_count <= KEPT_PER_BRAND:
                 kept.append(one)
         self.batches = {one.record_id: one for one in reversed(kept[:KEPT_BATCHES])}
         self.__dict__.pop("_table", None)
         return True
+
+    def knows(self, record_id: str, revision: int) -> bool:
+        """Return whether it has the lesson of a record, from this revision or a later one."""
+        return record_id in self.batches and self.batches[record_id].revision >= revision
 
     @property
     def lessons(self) -> list[Lesson]:
@@ -106,9 +120,16 @@ class CellarMemory:
         """Return a number that changes when those lessons do."""
         return self._table.checksums[self._count_at(time)]
 
+    def widening_at(self, time: datetime, by_hand: bool) -> Widening:
+        """Return the factors that those lessons put on the intervals. All tanks share them, so they are kept."""
+        key, widenings = (self._count_at(time), by_hand), self._table.widenings
+        if key not in widenings:
+            widenings[key] = widening_of(self.known_at(time), by_hand)
+        return widenings[key]
+
     def relatives(self, started: BatchStarted, time: datetime) -> Relatives:
-        names = np.array(_names(started))
-        return Relatives(self._table, (self._table.names[: self._count_at(time)] == names) & (names != ""))
+        numbers = [self._table.name_numbers.get(name, -1) if name else -1 for name in _names(started)]
+        return Relatives(self._table, self._table.names[: self._count_at(time)] == numbers)
 
     def _count_at(self, time: datetime) -> int:
         # A slot's forecast may be made as the slot opens, so it knows only what had ended by then.
@@ -118,24 +139,35 @@ class CellarMemory:
     def _table(self) -> _Table:
         events = [(one, one.lesson) for one in self.batches.values() if one.lesson]
         lessons = [lesson for _, lesson in events]
-        curves = [parameters_of(lesson.curve) if lesson.curve else np.full(6, np.nan) for lesson in lessons]
+        names = [name for one, _ in events for name in _names(one)]
+        name_numbers = {name: number for number, name in enumerate(names)}
         identities = (f"{one.record_id} {one.revision}".encode() for one, _ in events)
         return _Table(
             lessons=lessons,
             ended=[one.time for one, _ in events],
-            names=np.array([_names(one) for one, _ in events], str).reshape(-1, 3),
-            kinds=[lesson.curve.kind if lesson.curve else "" for lesson in lessons],
-            curves=np.array(curves).reshape(-1, 6),
+            names=np.array([name_numbers[name] for name in names], int).reshape(-1, 3),
+            name_numbers=name_numbers,
+            kinds=np.array([lesson.curve.kind if lesson.curve else "" for lesson in lessons], str),
+            curves=parameters_of(lesson.curve for lesson in lessons),
             og_plato=np.array([lesson.og_plato for lesson in lessons]),
-            stay_h=np.array([(one.time - lesson.pitched) / timedelta(hours=1) for one, lesson in events]),
+            stay_h=np.array([(one.time - lesson.pitched).total_seconds() / 3600 for one, lesson in events]),
             end_weekday=np.array([one.time.weekday() for one, _ in events], int),
             checksums=list(accumulate(identities, lambda total, one: zlib.crc32(one, total), initial=0)),
+            widenings={},
         )
 
 
 def _faded(is_alike: np.ndarray, fade: float) -> Array:
     """Return 1 for the latest batch that is alike, `fade` for the one before it, and so on. The others get 0."""
-    return np.asarray(is_alike * fade ** (is_alike.sum() - np.cumsum(is_alike)), float)
+    [alike] = is_alike.nonzero()
+    faded = np.zeros(len(is_alike))
+    faded[alike[::-1]] = _powers(fade)[: len(alike)]
+    return faded
+
+
+@cache
+def _powers(fade: float) -> Array:
+    return fade ** np.arange(KEPT_BATCHES, dtype=float)
 
 
 def _names(batch: BatchStarted | BatchLearnt) -> list[str]:
@@ -144,7 +176,3 @@ def _names(batch: BatchStarted | BatchLearnt) -> list[str]:
 
 def _name(name: str | None) -> str:
     return (name or "").casefold()
-
-
-def _order(event: BatchLearnt) -> tuple[datetime, str]:
-    return event.time, event.record_id

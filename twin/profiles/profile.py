@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from functools import lru_cache
 from statistics import median
 from typing import Self
@@ -24,6 +23,7 @@ LAST_FALL_H = 48.0  # One that ended while it fell had twice as much to go as it
 FALLEN_SHARE = 0.7  # "Most" of a brand's batches are this share.
 LATEST_BATCHES = 20  # A style's habits, and the cellar's, are those of this many batches.
 WEEKDAYS = (0, 1, 2, 3, 4)
+EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday.
 WORKING_DAYS_SAMPLES = 40  # It takes this many samples to show other working days than those.
 WORKING_DAY_SHARE = 0.4  # A working day has this share of the samples of the busiest.
 HABIT_BATCHES = 5  # An instrument's habits are those of this many of its latest batches.
@@ -52,17 +52,18 @@ class Profile:
             return self
         relatives = memory.relatives(started, started.time)
         lessons = relatives.of_brand
+        typical = _typical(lessons)
         return type(self)(
             checksum=checksum,
             batches=len(lessons),
-            band=_band(tuple((tuple(one.hours), tuple(one.plato)) for one in _typical(lessons))),
+            band=_band(tuple((tuple(one.hours), tuple(one.plato)) for one in typical)),
             temp_c=_usual_range([one.temp_c for one in lessons if one.temp_c]),
             ph=_usual_range([one.ph for one in lessons if one.ph]),
             instruments=_habits(memory.known_at(started.time)),
             called_normal=_called_normal([one.called_normal for one in lessons if one.called_normal]),
             falls_until_h=_falls_until_h(lessons) or _falls_until_h(relatives.of_style[-LATEST_BATCHES:]),
-            starts_by_h=_starts_by_h(_typical(lessons)),
-            most_attenuation=_most_attenuation(_typical(lessons)),
+            starts_by_h=_starts_by_h(typical),
+            most_attenuation=_most_attenuation(typical),
             working_days=_working_days(memory.known_at(started.time)[-LATEST_BATCHES:]),
         )
 
@@ -103,9 +104,9 @@ def _falls_until_h(lessons: Sequence[Lesson]) -> float:
     """Return the hour by which most of some batches had come near to their ends, or 0 if they are too few."""
     ends_h = []
     for lesson in lessons:
-        has_more = np.array(lesson.plato) > lesson.plato[-1] + MORE_TO_FALL_PLATO
-        if lesson.curve and has_more.any():
-            ends_h.append(lesson.hours[np.flatnonzero(has_more)[-1] + 1])
+        with_more = [at for at, plato in enumerate(lesson.plato) if plato > lesson.plato[-1] + MORE_TO_FALL_PLATO]
+        if lesson.curve and with_more:
+            ends_h.append(lesson.hours[with_more[-1] + 1])
     return round(float(np.quantile(ends_h, FALLEN_SHARE)), 1) if len(ends_h) >= FEWEST_BATCHES else 0.0
 
 
@@ -131,10 +132,10 @@ def _most_attenuation(lessons: Sequence[Lesson]) -> float | None:
 
 
 def _working_days(lessons: Sequence[Lesson]) -> tuple[int, ...]:
-    times = [one.pitched + timedelta(hours=hours) for one in lessons if one.by_hand for hours in one.hours]
-    if len(times) < WORKING_DAYS_SAMPLES:
+    days = [one.pitched.timestamp() / 86_400 + np.array(one.hours) / 24 for one in lessons if one.by_hand]
+    if sum(map(len, days)) < WORKING_DAYS_SAMPLES:
         return WEEKDAYS
-    counts = np.bincount([time.weekday() for time in times])
+    counts = np.bincount((np.concatenate(days).round(6).astype(int) + EPOCH_WEEKDAY) % 7)
     return tuple(np.flatnonzero(counts >= WORKING_DAY_SHARE * counts.max()).tolist())
 
 

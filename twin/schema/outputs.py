@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Annotated, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter
 
 MAX_RAW_LENGTH = 2_000
@@ -87,7 +88,12 @@ class PlanPoint(FrozenModel):
 
 def setpoint_at(plan: Sequence[PlanPoint], hours: float) -> float:
     """Return a plan's setpoint at a batch hour. Beyond its ends, the nearest point holds."""
-    return round(float(np.interp(hours, [point.hours for point in plan], [point.setpoint_c for point in plan])), 3)
+    return float(setpoints_at(plan, [hours])[0])
+
+
+def setpoints_at(plan: Sequence[PlanPoint], hours: Sequence[float]) -> NDArray[np.float64]:
+    """Return a plan's setpoint at each of some batch hours."""
+    return np.round(np.interp(hours, [point.hours for point in plan], [point.setpoint_c for point in plan]), 3)
 
 
 class WineForecast(FrozenModel):

@@ -2,20 +2,30 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
-from fermtwin.twin.series.grid import PLATO, SLOT_H, closing_hour, slot_of
+from fermtwin.twin.series.grid import PLATO, SLOT_H, closing_hour, measured_slots, slot_of
 from fermtwin.twin.series.instruments import Instrument
 
 LATEST_WINDOW_H = 2  # short enough to follow a fast ferment
 LEVEL_WINDOW_H = 6  # long enough to outvote a float's bubbles and a sensor's settling
 UNFERMENTED_PLATO = 0.5  # less than this is the instrument
 GRAVITY_VALID_H = 48  # so that one missed morning sample does not leave a batch without a gravity
+
+
+class _Measured(NamedTuple):
+    """The slots in which one channel was measured, the latest first."""
+
+    ages_h: Array
+    values: Array
+    latest_age_h: float
+    latest: float | None  # the median of the last two hours of them
 
 
 @dataclass(frozen=True)
@@ -33,17 +43,21 @@ class CleanedSeries:
     forgotten_first_h: float | None = None
     instruments: tuple[Instrument, ...] = ()  # of gravity
     yeast_h: float | None = None  # when yeast was first logged
+    _channels: dict[int, _Measured] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def values(self, channel: int, within_h: float, ago_h: float = 0) -> Array:
         """Return what was measured during the `within_h` hours that ended `ago_h` ago."""
-        end = len(self.grid) - round(ago_h / SLOT_H)
-        values = self.grid[max(end - round(within_h / SLOT_H), 0) : max(end, 0), channel]
-        return values[np.isfinite(values)]
+        window = self._window(channel, within_h, ago_h)
+        return window[np.isfinite(window)]
 
     def level(self, channel: int, within_h: float, ago_h: float = 0) -> float | None:
         """Return the median of the `within_h` hours that ended `ago_h` ago."""
-        values = self.values(channel, within_h, ago_h)
-        return median(values.tolist()) if len(values) else None
+        values = list(filter(math.isfinite, self._window(channel, within_h, ago_h).tolist()))
+        return median(values) if values else None
+
+    def has(self, channel: int) -> bool:
+        """Return whether the last slot has a value."""
+        return math.isfinite(self.grid[-1, channel])
 
     def slot_hours(self) -> Array:
         """Return the batch hour of each row of the grid."""
@@ -51,26 +65,28 @@ class CleanedSeries:
 
     def thinned(self, channel: int, most_points: int) -> tuple[list[float], list[float]]:
         """Return the hours and the values of a channel's measured slots, in few enough points to draw."""
-        rows = np.flatnonzero(np.isfinite(self.grid[:, channel]))
+        rows = measured_slots(self.grid[:, channel])
         if len(rows) > most_points:
             rows = rows[np.linspace(0, len(rows) - 1, most_points).astype(int)]
         return self.slot_hours()[rows].round(1).tolist(), self.grid[rows, channel].round(2).tolist()
 
     def ages_h(self, channel: int) -> Array:
         """Return how long ago each measured slot closed, the latest first."""
-        return np.flatnonzero(np.isfinite(self.grid[::-1, channel])).astype(float) * SLOT_H
+        return self._measured(channel).ages_h
+
+    def all_values(self, channel: int) -> Array:
+        """Return all that was measured, oldest first."""
+        return self._measured(channel).values[::-1]
 
     def latest(self, channel: int, within_h: float) -> float | None:
         """Return the median of the last two hours in which the channel was measured, if that was recent enough."""
-        ages_h = self.ages_h(channel)
-        if len(ages_h) and ages_h[0] <= within_h:
-            return self.level(channel, LATEST_WINDOW_H, ages_h[0])
-        return None
+        measured = self._measured(channel)
+        return measured.latest if measured.latest_age_h <= within_h else None
 
     def interpolated(self, channel: int, ago_h: float) -> float | None:
         """Return the value `ago_h` ago, interpolated between the measurements before and after."""
-        values = self.values(channel, len(self.grid) * SLOT_H)[::-1]
-        return float(np.interp(ago_h, self.ages_h(channel), values)) if len(values) else None
+        ages_h, values, *_ = self._measured(channel)
+        return float(np.interp(ago_h, ages_h, values)) if len(values) else None
 
     def at(self, channel: int, hours: float) -> float | None:
         """Return the median of the six hours up to a batch hour."""
@@ -89,9 +105,11 @@ class CleanedSeries:
 
     def fell_to_h(self, plato: float) -> float:
         """Return the hour that best splits the gravities above a level from the others, whatever their noise."""
-        above = self.values(PLATO, len(self.grid) * SLOT_H)[::-1] > plato
-        count_since = np.argmin(np.concatenate([[0], np.cumsum(np.where(above, 1, -1))]))
-        return self.hours - (float(self.ages_h(PLATO)[count_since - 1]) if count_since else 0)
+        ages_h, values, *_ = self._measured(PLATO)
+        excess_above = np.where(values > plato, 1, -1).cumsum()  # over those below, counting back from the latest
+        if not len(values) or excess_above[first_below := excess_above.argmin()] >= 0:
+            return self.hours
+        return self.hours - float(ages_h[first_below])
 
     def gravity_noise_plato(self) -> Array:
         """Return the noise of each slot's gravity: that of the quietest instrument that read it."""
@@ -109,6 +127,20 @@ class CleanedSeries:
                 sampled |= np.isfinite(one.values)
         return sampled
 
+    def _window(self, channel: int, within_h: float, ago_h: float) -> Array:
+        end = max(len(self.grid) - round(ago_h / SLOT_H), 0)
+        return self.grid[max(end - round(within_h / SLOT_H), 0) : end, channel]
+
+    def _measured(self, channel: int) -> _Measured:
+        """Return a channel's values. The rules ask for them many times in each slot, so they are kept."""
+        if channel not in self._channels:
+            newest_first = self.grid[::-1, channel]
+            rows = measured_slots(newest_first)
+            latest_age_h = SLOT_H * int(rows[0]) if len(rows) else math.inf
+            latest = self.level(channel, LATEST_WINDOW_H, latest_age_h) if len(rows) else None
+            self._channels[channel] = _Measured(np.multiply(rows, SLOT_H), newest_first[rows], latest_age_h, latest)
+        return self._channels[channel]
+
     def _ago_h(self, hours: float) -> float:
         return max(self.hours - closing_hour(slot_of(hours)), 0)
 
@@ -123,7 +155,7 @@ class CleanedSeries:
         ages_h = self.ages_h(PLATO)
         if self.forgotten_first_plato is not None or not len(ages_h):
             return self.forgotten_first_plato
-        return self.level(PLATO, LEVEL_WINDOW_H, max(ages_h[-1] - LEVEL_WINDOW_H + SLOT_H, 0))
+        return self.level(PLATO, LEVEL_WINDOW_H, max(float(ages_h[-1]) - LEVEL_WINDOW_H + SLOT_H, 0))
 
     @cached_property
     def og_plato(self) -> float | None:
@@ -144,4 +176,5 @@ class CleanedSeries:
         """The hour of the first gravity."""
         if self.forgotten_first_h is not None:
             return self.forgotten_first_h
-        return self.hours - float(self.ages_h(PLATO).max(initial=0))
+        ages_h = self.ages_h(PLATO)
+        return self.hours - float(ages_h[-1]) if len(ages_h) else self.hours

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
-from fermtwin.twin.series.grid import PLATO, SETPOINT, SLOT_H, TEMP
+from fermtwin.twin.series.grid import PLATO, SETPOINT, SLOT_H, TEMP, empty_grid, measured_slots
 from fermtwin.twin.series.instruments import (
     MAX_OFFSET,
     NEAR_SLOTS,
@@ -43,22 +43,26 @@ class Merged:
     instruments: tuple[Instrument, ...]  # of gravity. The sensors count as one, which has the name of their leader
 
 
-def merge(sensors: Mapping[str, Array], by_hand: Mapping[Kind, Array], disagreement_plato: float | None) -> Merged:
-    """Merge the grids of a tank's instruments. The sensors are in the order in which they began.
+def merge(
+    slots: int, sensors: Mapping[str, Array], by_hand: Mapping[Kind, Array], disagreement_plato: float | None
+) -> Merged:
+    """Merge the grids of a tank's instruments, which have `slots` rows.
 
-    `disagreement_plato` is that of a sample from before these grids begin.
+    The sensors are in the order in which they began. `disagreement_plato` is that of a sample from before these grids.
     """
     any_frozen = any_in_water = False
     cleaned = {}
     for name, sensor in sensors.items():
         frozen_slots, water_slots = frozen(sensor), in_water(sensor)
-        has_gravity = np.isfinite(sensor[:, PLATO])
-        any_frozen |= bool(frozen_slots[has_gravity][-1:].any())
-        any_in_water |= bool(water_slots[has_gravity][-IN_WATER_WINDOW:].sum() >= IN_WATER_SLOTS)
-        cleaned[name] = clean(sensor, frozen_slots, water_slots | _on_the_way_to_water(sensor, water_slots))
+        latest = measured_slots(sensor[:, PLATO])[-IN_WATER_WINDOW:]
+        any_frozen |= len(latest) > 0 and bool(frozen_slots[latest[-1]])
+        if np.count_nonzero(water_slots):
+            any_in_water |= bool(water_slots[latest].sum() >= IN_WATER_SLOTS)
+            water_slots = water_slots | _on_the_way_to_water(sensor, water_slots)
+        cleaned[name] = clean(sensor, frozen_slots, water_slots)
 
     leader = _leader(cleaned)
-    grid, conflict = cleaned.pop(leader, np.full_like(by_hand["sample"], np.nan)), None
+    grid, conflict = cleaned.pop(leader) if cleaned else empty_grid(slots), None
     for other in cleaned.values():
         conflict = conflict or _conflict(grid, other)
         _fill_gaps(grid, other)
@@ -67,7 +71,7 @@ def merge(sensors: Mapping[str, Array], by_hand: Mapping[Kind, Array], disagreem
     for channel, limit in MAX_OFFSET.items():
         instruments = [Instrument(leader.strip(), "sensor", channel, grid[:, channel].copy())]
         instruments += [Instrument(kind, kind, channel, values[:, channel]) for kind, values in by_hand.items()]
-        instruments = [one for one in instruments if np.isfinite(one.values).any()]
+        instruments = [one for one in instruments if np.count_nonzero(np.isfinite(one.values))]
         compared = comparisons(instruments)
         if compared:
             instruments = with_biases(instruments, compared)
@@ -78,7 +82,8 @@ def merge(sensors: Mapping[str, Array], by_hand: Mapping[Kind, Array], disagreem
             if with_sensor := [one for one in compared if instruments[one.first].kind == "sensor"]:
                 latest_plato = -with_sensor[-1].difference
                 disagreement_plato = latest_plato if abs(latest_plato) > limit else None
-    _fill_sampled_temperatures(grid, by_hand["sample"], list(sensors.values()))
+    if "sample" in by_hand:
+        _fill_sampled_temperatures(grid, by_hand["sample"], list(sensors.values()))
     return Merged(grid, any_frozen, disagreement_plato, conflict, any_in_water, of_gravity)
 
 

@@ -7,11 +7,13 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.schema.ranges import RANGES
 
 SLOT_H = 0.5
+SLOTS_PER_DAY = round(24 / SLOT_H)
 # A grid is an array of shape (slots, channels), with NaN where nothing was measured.
 CHANNELS = ("plato", "temp_c", "ph", "setpoint_c")
 PLATO, TEMP, PH, SETPOINT = range(len(CHANNELS))
@@ -26,6 +28,17 @@ def slot_of(hours: float) -> int:
 
 def closing_hour(slot: int) -> float:
     return (slot + 1) * SLOT_H
+
+
+def empty_grid(slots: int) -> Array:
+    grid = np.empty((slots, len(CHANNELS)))
+    grid.fill(np.nan)
+    return grid
+
+
+def measured_slots(column: Array) -> NDArray[np.intp]:
+    """Return the rows in which a grid's column has a value."""
+    return np.isfinite(column).nonzero()[0]
 
 
 def grid_of(series: Series, names: Sequence[str], slots: int, early_h: float = 0.0) -> Array:

@@ -12,7 +12,7 @@ from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.series.cleaned import CleanedSeries
 from fermtwin.twin.series.fusion import OVERLAP_SLOTS, Merged, merge
-from fermtwin.twin.series.grid import CHANNELS, closing_hour, slot_of
+from fermtwin.twin.series.grid import CHANNELS, closing_hour, empty_grid, slot_of
 from fermtwin.twin.series.instruments import MAX_OFFSET, Kind
 from fermtwin.twin.series.track import MAX_PER_SLOT, SLOWEST_SENSOR_H, Track
 
@@ -165,13 +165,9 @@ class History:
 
     def merged(self, end_slot: int) -> Merged:
         """Clean the instruments' tracks, and merge them into one grid that stops before `end_slot`."""
-        sensors = {sensor: self._grid(sensor, CHANNELS, end_slot) for sensor in self.sensors()}
-        by_hand = {
-            kind: self._grid(name, CHANNELS, end_slot)
-            for name, kind in BY_HAND.items()
-            if name in self.tracks or name == SAMPLES
-        }
-        return merge(sensors, by_hand, self.disagreement_plato)
+        sensors = {sensor: self._grid(sensor, end_slot) for sensor in self.sensors()}
+        by_hand = {kind: self._grid(name, end_slot) for name, kind in BY_HAND.items() if name in self.tracks}
+        return merge(end_slot - self.first_slot, sensors, by_hand, self.disagreement_plato)
 
     def latest(self, names: Sequence[str], slots: int, end_slot: int) -> Array:
         """Return the last slots of some fields, uncleaned, each from the first instrument that measured it."""
@@ -191,7 +187,7 @@ class History:
         merged = self.merged(slot)
         self.disagreement_plato = merged.disagreement_plato
         for sensor in self.sensors():
-            errors = merged.grid - self._grid(sensor, CHANNELS, slot)
+            errors = merged.grid - self._grid(sensor, slot)
             for channel in MAX_OFFSET:
                 known = errors[np.isfinite(errors[:, channel]), channel][-OVERLAP_SLOTS:]
                 error = float(np.median(known)) if len(known) else 0.0
@@ -210,12 +206,13 @@ class History:
         if len(sensors) >= MAX_SENSORS_IN_ALL:
             raise InputError(f"too many sensors: a batch may have {MAX_SENSORS_IN_ALL} in all its tanks")
 
-    def _grid(self, instrument: str, names: Sequence[str], end_slot: int) -> Array:
+    def _grid(self, instrument: str, end_slot: int) -> Array:
         """Return one instrument's grid, with the corrections that forgotten samples made to it."""
-        grid = np.full((end_slot - self.first_slot, len(names)), np.nan)
-        for name, track in self.tracks.get(instrument, {}).items():
-            if name in names:
-                grid[:, names.index(name)] = track.span(self.first_slot, end_slot)
+        grid, tracks = empty_grid(end_slot - self.first_slot), self.tracks[instrument]
+        for channel, name in enumerate(CHANNELS):
+            if name in tracks:
+                medians = tracks[name].medians[: len(grid)]  # Every track begins at the history's first slot.
+                grid[: len(medians), channel] = medians
         for name, offset in self.offsets.get(instrument, {}).items():
-            grid[:, names.index(name)] += offset
+            grid[:, CHANNELS.index(name)] += offset
         return grid

@@ -7,13 +7,14 @@ instruments measured the same beer, their difference updates a Kalman filter ove
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
-from fermtwin.twin.series.grid import PH, PLATO, SLOT_H
+from fermtwin.twin.series.grid import PH, PLATO, SLOT_H, measured_slots
 from fermtwin.twin.series.track import SLOWEST_SENSOR_H
 
 Kind = Literal["sensor", "sample", "refractometer", "sugar"]
@@ -61,12 +62,12 @@ class Instrument:
     @property
     def resolution(self) -> float:
         """The step in which it reads, or 0 if that is fine."""
-        values = self.values[np.isfinite(self.values)]
-        if self.channel != PLATO or len(np.unique(values)) < SHOWS_RESOLUTION:
+        values = set(self.values[np.isfinite(self.values)].tolist())
+        if self.channel != PLATO or len(values) < SHOWS_RESOLUTION:
             return 0.0
-        return next((step for step in RESOLUTIONS_PLATO if not (values % step).any()), 0.0)
+        return next((step for step in RESOLUTIONS_PLATO if not any(value % step for value in values)), 0.0)
 
-    @property
+    @cached_property
     def noise(self) -> float:
         """The standard deviation of one slot's value."""
         if self.kind == "sensor" and (measured := roughness(self.values)) is not None:
@@ -87,11 +88,11 @@ class Comparison(NamedTuple):
 
 def roughness(values: Array) -> float | None:
     """Return the noise of a sensor's latest values, from their second differences, or None if they are far apart."""
-    slots = np.flatnonzero(np.isfinite(values))[-ROUGHNESS_SLOTS:]
-    is_close = (slots[2:] - slots[:-2]) * SLOT_H <= 2 * SLOWEST_SENSOR_H
-    if not is_close.any():
-        return None
-    return float(np.abs(np.diff(values[slots], 2))[is_close].mean()) * math.sqrt(math.pi / 2 / 6)
+    slots = measured_slots(values)[-ROUGHNESS_SLOTS:]
+    latest = values[slots]
+    changes = latest[1:] - latest[:-1]
+    bends = (changes[1:] - changes[:-1])[slots[2:] - slots[:-2] <= 2 * SLOWEST_SENSOR_H / SLOT_H]
+    return float(abs(bends).sum()) / len(bends) * math.sqrt(math.pi / 2 / 6) if len(bends) else None
 
 
 def comparisons(instruments: Sequence[Instrument]) -> list[Comparison]:

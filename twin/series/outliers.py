@@ -3,12 +3,14 @@
 Each verdict uses only that slot and earlier ones, so none is ever revised.
 """
 
+from statistics import median
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from fermtwin.twin.chemistry.units import Array
-from fermtwin.twin.series.grid import PH, PLATO, SLOT_H, TEMP
+from fermtwin.twin.series.grid import PH, PLATO, SLOT_H, TEMP, measured_slots
 
 Mask = NDArray[np.bool_]
 
@@ -50,24 +52,29 @@ def clean(grid: Array, frozen_slots: Mask, water_slots: Mask | None = None) -> A
         water_slots = in_water(grid)
     cleaned = grid.copy()
     for channel, limits in PLAUSIBLE.items():
-        cleaned[_spikes(grid[:, channel], *limits), channel] = np.nan
-    cleaned[frozen_slots | water_slots, : PH + 1] = np.nan
+        if len(spikes := _spikes(grid[:, channel], *limits)):
+            cleaned[spikes, channel] = np.nan
+    if len(unsound := (frozen_slots | water_slots).nonzero()[0]):
+        cleaned[unsound, : PH + 1] = np.nan
     return cleaned
 
 
 def _spikes(series: Array, noise: float, fall_per_h: float, rise_per_h: float) -> NDArray[np.intp]:
     """Return the slots that too few recent values agree with: a spike, a lift-out, or the start of a step."""
-    slots = np.flatnonzero(np.isfinite(series))
+    slots = measured_slots(series)
     values = series[slots]
-    if len(slots) < 2 or np.abs(np.diff(values)).max() <= noise / MIN_AGREEING:
-        return slots[:0]
-    earlier = np.arange(len(slots))[:, None] - np.arange(1, OUTLIER_WINDOW + 1)
-    age_h = np.where(earlier >= 0, slots[:, None] - slots[earlier.clip(0)], np.inf) * SLOT_H
-    recent = age_h <= MAX_COMPARED_AGE_H
-    change = values[:, None] - values[earlier.clip(0)]
-    age_h = age_h.clip(max=MAX_COMPARED_AGE_H)
+    [jumps] = (abs(values[1:] - values[:-1]) > noise / MIN_AGREEING).nonzero()
+    if not len(jumps):
+        return jumps
+    # Any other value agrees with the two before it.
+    doubted = (jumps[:, None] + np.arange(1, MIN_AGREEING + 1)).ravel()
+    doubted = doubted[doubted < len(slots), None]
+    earlier = doubted - np.arange(1, OUTLIER_WINDOW + 1)
+    age_h = (slots[doubted] - slots.take(earlier, mode="clip")) * SLOT_H
+    recent = (earlier >= 0) & (age_h <= MAX_COMPARED_AGE_H)
+    change = values[doubted] - values.take(earlier, mode="clip")
     agrees = recent & (change >= -noise - fall_per_h * age_h) & (change <= noise + rise_per_h * age_h)
-    return slots[agrees.sum(axis=1) < np.minimum(recent.sum(axis=1), MIN_AGREEING)]
+    return slots[doubted[agrees.sum(axis=1) < np.minimum(recent.sum(axis=1), MIN_AGREEING), 0]]
 
 
 def frozen(grid: Array) -> Mask:
@@ -75,29 +82,37 @@ def frozen(grid: Array) -> Mask:
 
     A finished beer also reads the same for days, but it slows down first.
     """
-    slots = np.flatnonzero(np.isfinite(grid[:, PLATO]))
-    values = np.nan_to_num(grid[slots, : TEMP + 1])
+    slots = measured_slots(grid[:, PLATO])
+    plato, temp_c = grid[:, PLATO][slots], grid[:, TEMP][slots]
+    temp_c[np.isnan(temp_c)] = 0
     # A run is a series of identical values.
-    edges = np.concatenate([[0], 1 + np.flatnonzero((values[1:] != values[:-1]).any(axis=1)), [len(slots)]])
+    is_edge = np.ones(len(slots) + 1, dtype=bool)
+    is_edge[1:-1] = (plato[1:] != plato[:-1]) | (temp_c[1:] != temp_c[:-1])
+    [edges] = is_edge.nonzero()
     verdict = np.zeros(len(grid), dtype=bool)
-    for run in np.flatnonzero(np.diff(edges) > FROZEN_AFTER_H / SLOT_H):
-        start, end = edges[run], edges[run + 1]
+    for run in (edges[1:] - edges[:-1] > FROZEN_AFTER_H / SLOT_H).nonzero()[0].tolist():
+        start, end = edges[run : run + 2].tolist()
         before = slice(max(start - TREND_SLOTS, 0), start)  # The run's own first slot may be part live.
-        hours = slots[before] * SLOT_H
-        plato, temp_c = values[before].T
-        if len(hours) < MIN_TREND_SLOTS or hours[-1] - hours[0] > MAX_TREND_SPAN_H or plato[0] <= plato[-1]:
+        fall_per_h = _fall_per_h(slots[before].tolist(), plato[before].tolist())
+        if fall_per_h * int(slots[end - 1] - slots[start]) * SLOT_H <= FROZEN_MISSED_PLATO:
             continue
-        # The slower half sets the rate, so that a beer which was finishing is not taken for a frozen sensor.
-        middle = len(hours) // 2
-        fall_per_h = min(
-            (plato[0] - plato[middle]) / (hours[middle] - hours[0]),
-            (plato[middle] - plato[-1]) / (hours[-1] - hours[middle]),
-        )
-        jitter_plato = np.abs(np.diff(plato, 2)).mean()
-        noisy = jitter_plato > NOISY_JITTER_PLATO or np.count_nonzero(np.diff(temp_c)) > NOISY_TEMP_CHANGES
+        jitter_plato = np.abs(np.diff(plato[before], 2)).mean()
+        noisy = jitter_plato > NOISY_JITTER_PLATO or np.count_nonzero(np.diff(temp_c[before])) > NOISY_TEMP_CHANGES
         still_h = (slots[start:end] - slots[start]) * SLOT_H
         verdict[slots[start:end]] = noisy & (still_h >= FROZEN_AFTER_H) & (fall_per_h * still_h > FROZEN_MISSED_PLATO)
     return verdict
+
+
+def _fall_per_h(slots: list[int], plato: list[float]) -> float:
+    """Return how fast some gravities fell, or 0 if they are too few or too far apart to tell."""
+    if len(slots) < MIN_TREND_SLOTS or (slots[-1] - slots[0]) * SLOT_H > MAX_TREND_SPAN_H:
+        return 0.0
+    # The slower half sets the rate, so that a beer which was finishing is not taken for a frozen sensor.
+    middle = len(slots) // 2
+    return min(
+        (plato[0] - plato[middle]) / ((slots[middle] - slots[0]) * SLOT_H),
+        (plato[middle] - plato[-1]) / ((slots[-1] - slots[middle]) * SLOT_H),
+    )
 
 
 def in_water(grid: Array) -> Mask:
@@ -106,13 +121,13 @@ def in_water(grid: Array) -> Mask:
     A wine also passes 0 °P, but at the rate at which it was falling.
     """
     verdict = np.zeros(len(grid), dtype=bool)
-    slots = np.flatnonzero(np.isfinite(grid[:, PLATO]))
+    if not np.count_nonzero(abs(grid[:, PLATO]) <= WATER_PLATO):
+        return verdict
+    slots = measured_slots(grid[:, PLATO])
     values = grid[slots, PLATO]
     like_water = np.abs(values) <= WATER_PLATO
     arrivals = 1 + np.flatnonzero(like_water[1:] & ~like_water[:-1])
-    if not len(arrivals):
-        return verdict
-    first_plato = float(np.median(values[:OUTLIER_WINDOW]))
+    first_plato = median(values[:OUTLIER_WINDOW].tolist())
     is_beer = np.ones(len(slots), dtype=bool)
     judged_until = 0
     for arrival in arrivals.tolist():
@@ -129,6 +144,8 @@ def in_water(grid: Array) -> Mask:
             stay = _stay_in_water(values[arrival:], float(beer[-1]))
             judged_until = arrival + len(stay)
             is_beer[arrival:judged_until] = ~stay
+    if is_beer.all():
+        return verdict
     # The verdict holds for a slot in which only the temperature got through.
     for later in range(OUTLIER_WINDOW):
         following = slots[~is_beer] + later

@@ -1,6 +1,7 @@
 """The rules for `gravity_step`: a sudden change of gravity that nothing logged explains, or a new batch's wort."""
 
 from collections.abc import Iterator
+from statistics import median
 
 import numpy as np
 
@@ -51,24 +52,25 @@ def _find_step(obs: BatchObservation) -> tuple[float, float] | None:
     """Return the gravity before and after a step that has just lasted long enough, if there is one."""
     series = obs.series
     ages_h = series.ages_h(PLATO)
-    earlier_h = ages_h[ages_h >= (STEP_LASTED_H if obs.by_hand else STEP_LASTED_H + STEP_TAKES_H)]
-    if not len(earlier_h):
+    earlier = ages_h.searchsorted(STEP_LASTED_H if obs.by_hand else STEP_LASTED_H + STEP_TAKES_H)
+    if earlier == len(ages_h):
         return None
-    before_ago_h = earlier_h[0]
+    before_ago_h = float(ages_h[earlier])
     before_h = obs.hours - before_ago_h
     added_h = obs.mass_balance.added_h
     if before_h < GRAVITY_SETTLES_H or (added_h is not None and added_h > before_h - EXPLAINED_H):
         return None
-    before = series.values(PLATO, BLOCK_H, before_ago_h)
-    after = series.values(PLATO, STEP_LASTED_H)
+    before = series.values(PLATO, BLOCK_H, before_ago_h).tolist()
+    after = series.values(PLATO, STEP_LASTED_H).tolist()
     if not obs.by_hand and min(len(before), len(after)) < FEWEST_VALUES:
         return None
     # One sample that was misread as low is no level to rise from.
-    from_plato = series.values(PLATO, 2 * BLOCK_H, before_ago_h).max() if obs.by_hand else np.median(before)
-    has_risen = after.min() - from_plato > STEP_PLATO
+    from_plato = series.values(PLATO, 2 * BLOCK_H, before_ago_h).max() if obs.by_hand else median(before)
+    has_risen = min(after) - from_plato > STEP_PLATO
     # Gravity falls anyway, so a fall is a step only if a sensor shows it to be sudden, and level on both sides.
-    is_sudden = np.ptp(before) < MOVED_PLATO and np.ptp(after) < MOVED_PLATO and before_ago_h < SUDDEN_FALL_H
-    has_dropped = is_sudden and not obs.by_hand and before.min() - after.max() > STEP_PLATO
+    is_level = max(before) - min(before) < MOVED_PLATO and max(after) - min(after) < MOVED_PLATO
+    is_sudden = is_level and before_ago_h < SUDDEN_FALL_H
+    has_dropped = is_sudden and not obs.by_hand and min(before) - max(after) > STEP_PLATO
     if has_risen or has_dropped:
-        return float(np.median(before)), float(np.median(after))
+        return median(before), median(after)
     return None

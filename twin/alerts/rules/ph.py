@@ -1,8 +1,8 @@
 """The rule for `ph_abnormal`: a pH outside its limits, or falling late in a batch."""
 
 from collections.abc import Iterator
-
-import numpy as np
+from itertools import repeat
+from statistics import median
 
 from fermtwin.twin.alerts.limits import LimitAlarm
 from fermtwin.twin.alerts.observation import BatchObservation
@@ -27,10 +27,10 @@ def judge_ph(obs: BatchObservation) -> Iterator[Verdict]:
     series = obs.series
     if (recent := _ALARM.recent(obs)) is None:
         return
-    start_ph = series.level(PH, START_H, max(series.ages_h(PH)[-1] - (START_H - SLOT_H), 0))
+    start_ph = series.level(PH, START_H, max(float(series.ages_h(PH)[-1]) - (START_H - SLOT_H), 0))
     assert start_ph is not None
     low, high = obs.expected.limits_ph(start_ph)
-    side, ph = _ALARM.side(recent, low, high), float(np.median(recent.values))
+    side, ph = _ALARM.side(recent, repeat((low, high))), median(recent.values)
     may_sour = low <= MEANT_SOUR_PH or "ph_abnormal" in obs.remarks.normal_h
     fall_ph = 0 if may_sour else _late_fall_ph(obs, ph)
     if side == "below":
@@ -52,12 +52,12 @@ def _late_fall_ph(obs: BatchObservation, ph: float) -> float:
     gravity = obs.gravity
     if gravity is None or gravity.above_expected_final_plato > 0 or not gravity.has_started:
         return 0
-    has_reached_range = np.maximum.accumulate(obs.series.grid[:, PLATO] < gravity.expected_final_plato)
-    in_range_h = SLOT_H * has_reached_range.sum()
+    [in_range] = (obs.series.grid[:, PLATO] < gravity.expected_final_plato).nonzero()
+    in_range_h = SLOT_H * (len(obs.series.grid) - int(in_range[0])) if len(in_range) else 0
     since_addition_h = obs.hours - (obs.mass_balance.added_h or 0)
     span_h = min(in_range_h - SETTLES_H, SOURING_H, since_addition_h - FRUIT_SOURS_H)
     if span_h <= SHORTEST_SOURING_H:
         return 0
     # The first half day of that span, widened to a whole day to catch a daily sample.
-    before = obs.series.values(PH, 12 if PH in obs.sensed else 24, span_h - 12)
-    return float(np.median(before)) - ph if len(before) else 0
+    before = obs.series.level(PH, 12 if PH in obs.sensed else 24, span_h - 12)
+    return 0 if before is None else before - ph

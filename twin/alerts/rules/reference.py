@@ -54,11 +54,11 @@ def _judge_band(band: Reference, recent: Recent, obs: BatchObservation) -> Itera
         return
     shift_plato = 0.0
     if series.first_h <= SAW_PITCH_H and series.first_plato is not None:
-        shift_plato = float(np.clip(series.first_plato - band.median[0], -MOST_SHIFT_PLATO, MOST_SHIFT_PLATO))
+        shift_plato = min(max(series.first_plato - band.median[0], -MOST_SHIFT_PLATO), MOST_SHIFT_PLATO)
     # A stronger wort need not end higher, so the band is widened to take the shift in.
     low = np.interp(recent.hours, band.hours, band.low) + min(shift_plato, 0)
     high = np.interp(recent.hours, band.hours, band.high) + max(shift_plato, 0)
-    side = _ALARM.side(recent, low, high)
+    side = _ALARM.side(recent, zip(low.tolist(), high.tolist(), strict=True))
     if side == "inside":
         yield Clear("off_reference", phrase("back_in_band", plato=recent.latest))
     elif side == "below" or (side == "above" and not obs.alerts.any_active("late_start", "sluggish", "stuck")):

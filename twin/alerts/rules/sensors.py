@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from fermtwin.twin.alerts.observation import CREEP_DAYS, CREEP_PLATO_PER_DAY, SAW_PITCH_H, BatchObservation
 from fermtwin.twin.alerts.verdicts import Clear, Finding, Raise, Verdict
 from fermtwin.twin.series.fusion import Merged
@@ -66,9 +64,9 @@ def _diagnose_offset(obs: BatchObservation) -> Finding | None:
         return None
     # A float may take hours to find its level, so it must have been off, the same way, after that too.
     settled_plato = series.at(PLATO, series.first_h + SETTLES_H)
-    errors_plato = np.array([first_plato, first_plato if settled_plato is None else settled_plato]) - og_plato
+    lowest_plato, highest_plato = sorted([first_plato, first_plato if settled_plato is None else settled_plato])
     least_plato = max(SENSOR_OFF_OG_PLATO, SENSOR_OFF_OG_SHARE * og_plato)
-    if (errors_plato > least_plato).all() or (errors_plato < -least_plato).all():
+    if lowest_plato - og_plato > least_plato or highest_plato - og_plato < -least_plato:
         return Finding("warning", phrase("began_off_og", og_plato=og_plato, first_plato=first_plato))
     return None
 

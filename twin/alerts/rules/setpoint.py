@@ -47,18 +47,19 @@ class Tracking:
     def of(cls, obs: BatchObservation, within_h: float = RESPONDS_WITHIN_H) -> Self | None:
         """Return None until both have been known for `within_h` hours, and for a vessel that has no jacket."""
         series, recipe = obs.series, obs.expected.started.recipe
-        temp_ages_h = series.ages_h(TEMP)
-        earlier_h = temp_ages_h[temp_ages_h >= within_h]
-        if not len(earlier_h) or (recipe and recipe.jacket == "none"):
+        temp_ages_h, setpoint_ages_h = series.ages_h(TEMP), series.ages_h(SETPOINT)
+        if not len(setpoint_ages_h) or (recipe and recipe.jacket == "none"):
             return None
-        setpoint_ages_h = series.ages_h(SETPOINT)
-        already_set_h = setpoint_ages_h[setpoint_ages_h >= earlier_h[0]]
-        if not len(already_set_h):
+        earlier = temp_ages_h.searchsorted(within_h)
+        if earlier == len(temp_ages_h):
             return None
-        trend_h = float(temp_ages_h[temp_ages_h <= max(earlier_h[0], TREND_H)][-1])
+        already_set = setpoint_ages_h.searchsorted(temp_ages_h[earlier])
+        if already_set == len(setpoint_ages_h):
+            return None
+        trend_count = temp_ages_h.searchsorted(max(temp_ages_h[earlier], TREND_H), "right")
         return cls(
-            temps_c=series.values(TEMP, trend_h + SLOT_H).tolist(),
-            setpoints_c=series.values(SETPOINT, already_set_h[0] + SLOT_H).tolist(),
+            temps_c=series.all_values(TEMP)[-trend_count:].tolist(),
+            setpoints_c=series.all_values(SETPOINT)[-already_set - 1 :].tolist(),
             setpoint_is_fresh=bool(setpoint_ages_h[0] <= SETPOINT_FRESH_H),
         )
 
@@ -141,15 +142,15 @@ def _crash_temp_c(obs: BatchObservation) -> float | None:
     """Return the temperature that the batch was last crashed to, unless it was warmed for something to be added."""
     series = obs.series
     temps_c = series.grid[:, TEMP]
-    cold = np.flatnonzero(temps_c < CRASHED_BELOW_C)
+    [cold] = (temps_c < CRASHED_BELOW_C).nonzero()
     if not len(cold):
         return None
-    warm = np.flatnonzero(temps_c[: cold[-1]] >= CRASHED_BELOW_C)
+    [warm] = (temps_c[: cold[-1]] >= CRASHED_BELOW_C).nonzero()
     spell = cold[cold > warm[-1]] if len(warm) else cold  # the slots of the last cold spell
-    crashed_c = round(float(np.quantile(temps_c[spell], 0.25)), 1)
+    crashed_c = round(float(np.sort(temps_c[spell])[len(spell) // 4]), 1)  # the lower quartile
 
     last_cold_slot = spell[temps_c[spell] <= crashed_c + NEAR_C][-1]
-    cold_ago_h = (len(temps_c) - 1 - last_cold_slot) * SLOT_H
+    cold_ago_h = (len(temps_c) - 1 - int(last_cold_slot)) * SLOT_H
     if (obs.mass_balance.added_h or -math.inf) > obs.hours - cold_ago_h - RESPONDS_WITHIN_H:
         return None
     gravities = series.values(PLATO, len(temps_c) * SLOT_H, cold_ago_h)

@@ -5,6 +5,7 @@ A tank that is inside its limits but away from its setpoint raises the same aler
 
 import math
 from collections.abc import Iterator
+from itertools import repeat
 
 import numpy as np
 
@@ -36,7 +37,7 @@ _ALARM = LimitAlarm(TEMP, DELAY_H, LIMIT_DEADBAND_C)
 
 def judge_temperature(obs: BatchObservation) -> Iterator[Verdict]:
     series = obs.series
-    if not np.isfinite(series.grid[-1, TEMP]):
+    if not series.has(TEMP):
         return
     now_c = peak_c = float(series.grid[-1, TEMP])
     if obs.expected.is_uncooled(series.og_plato) and series.plato is not None:
@@ -46,7 +47,7 @@ def judge_temperature(obs: BatchObservation) -> Iterator[Verdict]:
     if obs.hours < LIMITS_APPLY_FROM_H or (recent := _ALARM.recent(obs)) is None:
         return
     limits_c = _limits_c(obs, recent)
-    side = _ALARM.side(recent, *limits_c)
+    side = _ALARM.side(recent, repeat(limits_c))
     if obs.hours <= PULLED_IN_H:
         moved_c = now_c - series.values(TEMP, PULLED_IN_H)[0]
         is_coming_in = moved_c <= -LIMIT_DEADBAND_C if side == "above" else moved_c >= LIMIT_DEADBAND_C
@@ -76,7 +77,7 @@ def uncooled_peak_c(obs: BatchObservation, now_c: float) -> float:
 def _limits_c(obs: BatchObservation, recent: Recent) -> tuple[float, float]:
     """Return the limits of the batch's stage. A soak or a crash may be as cold as people like, short of freezing."""
     low_c, high_c = obs.expected.limits_c
-    if low_c <= recent.values.min() and recent.values.max() <= high_c:
+    if low_c <= min(recent.values) and max(recent.values) <= high_c:
         return low_c, high_c
     if obs.stage == "soaking":
         is_soured = obs.expected.style.soaks_above_c < HOTTEST_SOURING_C
@@ -87,7 +88,7 @@ def _limits_c(obs: BatchObservation, recent: Recent) -> tuple[float, float]:
 def _judge_high(
     obs: BatchObservation, recent: Recent, side: Side, limit_c: float, tracking: Tracking | None, peak_c: float
 ) -> Iterator[Verdict]:
-    now_c, lowest_c, highest_c = recent.latest, float(recent.values.min()), float(recent.values.max())
+    now_c, lowest_c, highest_c = recent.latest, min(recent.values), max(recent.values)
     usual_c = None if tracking else _warmest_usual_c(obs)
     if side == "above":
         code = "above_limit_uncooled" if obs.expected.is_uncooled(obs.series.og_plato) else "above_limit"
@@ -113,10 +114,10 @@ def _judge_high(
 def _judge_low(
     obs: BatchObservation, recent: Recent, side: Side, limit_c: float, tracking: Tracking | None
 ) -> Iterator[Verdict]:
-    lowest_c = float(recent.values.min())
+    lowest_c = min(recent.values)
     if side == "below":
         yield Raise("temperature_low", Finding("warning", phrase("below_limit", temp_c=recent.latest, limit_c=limit_c)))
-    elif finding := too_cold(obs, tracking, float(recent.values.max())):
+    elif finding := too_cold(obs, tracking, max(recent.values)):
         yield Raise("temperature_low", finding)
     elif "temperature_low" in obs.alerts.active:
         # Only a setpoint or a person can show that a tank below its usual limit is where it was meant to be.
@@ -152,8 +153,8 @@ def _overheats_within_h(obs: BatchObservation, now_c: float, limit_c: float) -> 
     a free rise that the thermostat will stop.
     """
     series = obs.series
-    setpoints_c = series.values(SETPOINT, RUNAWAY_H)
-    if not len(setpoints_c) or now_c < setpoints_c.max() + RUNAWAY_C:
+    setpoints_c = series.values(SETPOINT, RUNAWAY_H).tolist()
+    if not setpoints_c or now_c < max(setpoints_c) + RUNAWAY_C:
         return None
     before_c, before_plato = series.level(TEMP, 1, RUNAWAY_H), series.level(PLATO, 1, RUNAWAY_H)
     if before_c is None or before_plato is None or now_c - before_c < LIMIT_DEADBAND_C:
