@@ -305,7 +305,8 @@ class Tank:
         results += [*outcome.alerts, *map(Forwarded, outcome.forwarded), *outcome.records]
         if config.judges and not isinstance(event, Reading):
             ended = [record for record in dict.fromkeys(outcome.records) if _has_ever_ended(record)]
-            results += [Forwarded(lesson_of(record, config.models)) for record in ended]
+            unlearnt = [record for record in ended if not config.models.memory.knows(record.id, record.revision)]
+            results += [Forwarded(lesson_of(record, config.models)) for record in unlearnt]
         if not isinstance(event, ControlInput):
             results += yield from self._judge_after(event, config)
         self._remember(event)

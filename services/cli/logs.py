@@ -27,7 +27,7 @@ from fermtwin.services.cli.options import (
     with_log_options,
 )
 from fermtwin.services.playback import events_of, fair_bands, separated, tank_events, with_lessons
-from fermtwin.twin.schema.events import Input, SettingsChanged, to_json
+from fermtwin.twin.schema.events import SettingsChanged, to_json
 from fermtwin.twin.schema.outputs import Output
 
 if TYPE_CHECKING:
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where the results go.")]
 OUTPUT_FILES = {"forecast": "forecasts", "alert": "alerts", "proposal": "proposals", "rejected": "rejected"}
-EVENTS_PER_STEP = 2_000  # The progress bar moves once for this many.
 SHOWN_REJECTIONS = 10
 
 
@@ -51,9 +50,9 @@ def replay(
     references: ReferencesFile = None,
 ) -> None:
     """Run logs through Kafka and the Faust agent, both embedded, and write a report."""
-    logs, events = _prepare(files, options, out, recipe, references)
-    models = load_models(model, wine_model)
-    events = with_lessons(events, models)
+    logs = _prepare(files, options, out, recipe, references)
+    models, events = load_models(model, wine_model), events_of(logs.batches)
+    events = with_lessons([SettingsChanged(time=events[0].time, units=given_display_units().units), *events], models)
     from fermtwin.services.worker.embedded import drive, embedded_kafka, embedded_worker
 
     with embedded_kafka() as kafka, console.progress_bar("Replaying", len(events)) as advance:
@@ -73,22 +72,19 @@ def backtest(
     references: ReferencesFile = None,
 ) -> None:
     """Run logs through the twin directly, and score its forecasts against simple baselines."""
-    logs, events = _prepare(files, options, out, recipe, references)
-    from fermtwin.control import Cellar
+    logs = _prepare(files, options, out, recipe, references)
+    from fermtwin.services.backtest.workers import run_backtest
     from fermtwin.services.presentation.outlook import score_lines
     from fermtwin.services.report import score, score_tables
 
-    cellar = Cellar(load_models(model, wine_model))
-    outputs = []
-    with console.progress_bar("Forecasting", len(events)) as advance:
-        for start in range(0, len(events), EVENTS_PER_STEP):
-            outputs += cellar.process(events[start : start + EVENTS_PER_STEP])
-            advance(EVENTS_PER_STEP)
+    models, display = load_models(model, wine_model), given_display_units()
+    with console.progress_bar("Forecasting", 1) as advance:
+        outputs, cellar_score = run_backtest(logs.batches, models, display.units, advance)
     scores = score(logs.batches, outputs)
     (out / "scores.json").write_text(scores.model_dump_json(indent=1), encoding="utf-8")
-    for table in score_tables(scores, given_display_units()):
+    for table in score_tables(scores, display):
         console.out.print(table)
-    console.out.print("\n".join(score_lines(cellar.score(), given_display_units())), soft_wrap=True)
+    console.out.print("\n".join(score_lines(cellar_score, display)), soft_wrap=True)
     _write_results(out, logs, outputs, scores, options)
 
 
@@ -111,8 +107,8 @@ def convert(
 
 def _prepare(
     files: list[Path], options: "LogOptions", out: Path, recipe_name: str | None, references: Path | None
-) -> tuple[Logs, list[Input]]:
-    """Read the logs, give each batch its recipe and band, and return them with the input events that they make."""
+) -> Logs:
+    """Read the logs, and give each batch its recipe, its band, and a tank that is free."""
     recipe, bands = recipe_from(recipe_name), bands_from(references)
     logs = read_logs(files, options)
     planned = [
@@ -127,8 +123,7 @@ def _prepare(
         )
     logs.batches = separated(planned)
     out.mkdir(parents=True, exist_ok=True)
-    events = events_of(logs.batches)
-    return logs, [SettingsChanged(time=events[0].time, units=given_display_units().units), *events]
+    return logs
 
 
 def _write_results(
