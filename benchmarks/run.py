@@ -12,7 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 OUT = Path("out/benchmarks")
 ONE_CORE = os.environ | {"OMP_NUM_THREADS": "1"}
-SENSOR_LOGS, HAND_LOG, SPECTRA = "tidy", "ekos-cellar.csv", "beer_norgaard.csv"
+SENSOR_LOGS, HAND_LOG, SPECTRA, ONE_EXPORT = "tidy", "ekos-cellar.csv", "beer_norgaard.csv", "plaato-1963.csv"
 # What each needs from the data, and the page that has its figures.
 BENCHMARKS = {
     "accuracy": (SENSOR_LOGS, "model"),
@@ -31,6 +31,7 @@ BENCHMARKS = {
     "simulator_speed": (None, "simulators"),
     "wine": (None, "wine"),
     "nir": (SPECTRA, "nir"),
+    "backtest": (ONE_EXPORT, "benchmarks"),
     "limits": (None, "benchmarks"),
     "service": (None, "operations"),
     "page": (None, "page"),
@@ -48,8 +49,9 @@ def run(name, data):
     if needed and not found:
         return f"{data} holds no {needed}"
     beside = [found and found.parent]
-    arguments = {"realism": [found, OUT / "realism.png"], "nir": beside, "alerts": beside}.get(name, [found])
-    command, began = [sys.executable, "-u", HERE / f"{name}.py", *filter(None, arguments)], time.monotonic()
+    arguments = {"realism": [found, OUT / "realism.png"], "nir": beside, "alerts": beside, "backtest": [data]}
+    given = arguments.get(name, [found])
+    command, began = [sys.executable, "-u", HERE / f"{name}.py", *filter(None, given)], time.monotonic()
     print(f"\n# {name}, for docs/{page}.md", flush=True)
     with (
         subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=ONE_CORE) as process,
