@@ -1,6 +1,7 @@
 """Prints the commands' output, errors and progress bars. Users' text is never read as markup."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from rich.text import Text
 from fermtwin.twin.schema.outputs import Alert
 
 LOGGED_EVERY_S = 15.0
+CHECKED_EVERY_S = 10.0  # A step that reports nothing for this long is still logged as under way.
 
 Item = TypeVar("Item")
 
@@ -42,7 +44,16 @@ def progress_bar(what: str, total: float | None) -> Iterator[Callable[[float], N
                 print(f"{what}: {bar.tasks[0].percentage:.0f} %" if total else what, file=sys.stderr)
                 logged_at = time.monotonic()
 
-        yield advance
+        def log_while_silent() -> None:
+            while not is_over.wait(CHECKED_EVERY_S):
+                advance(0)
+
+        is_over = threading.Event()
+        threading.Thread(target=log_while_silent, daemon=True).start()
+        try:
+            yield advance
+        finally:
+            is_over.set()
 
 
 def tracked(what: str, items: Collection[Item]) -> Iterator[Item]:

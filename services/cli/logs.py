@@ -52,7 +52,9 @@ def replay(
     """Run logs through Kafka and the Faust agent, both embedded, and write a report."""
     logs = _prepare(files, options, out, recipe, references)
     models, events = load_models(model, wine_model), events_of(logs.batches)
-    events = with_lessons([SettingsChanged(time=events[0].time, units=given_display_units().units), *events], models)
+    settings = SettingsChanged(time=events[0].time, units=given_display_units().units)
+    with console.progress_bar("Learning from the batches", None):
+        events = with_lessons([settings, *events], models)
     from fermtwin.services.worker.embedded import drive, embedded_kafka, embedded_worker
 
     with embedded_kafka() as kafka, console.progress_bar("Replaying", len(events)) as advance:
@@ -80,7 +82,8 @@ def backtest(
     models, display = load_models(model, wine_model), given_display_units()
     with console.progress_bar("Forecasting", 1) as advance:
         outputs, cellar_score = run_backtest(logs.batches, models, display.units, advance)
-    scores = score(logs.batches, outputs)
+    with console.progress_bar("Scoring", None):
+        scores = score(logs.batches, outputs)
     (out / "scores.json").write_text(scores.model_dump_json(indent=1), encoding="utf-8")
     for table in score_tables(scores, display):
         console.out.print(table)
@@ -135,12 +138,13 @@ def _write_results(
     # Kafka keeps order only within a tank, and the sort is stable.
     never = datetime.max.replace(tzinfo=UTC)
     ordered = [*logs.rejected, *sorted(outputs, key=lambda output: (output.time or never, output.tank_id or ""))]
-    for kind, name in OUTPUT_FILES.items():
-        with (out / f"{name}.jsonl").open("w", encoding="utf-8") as file:
-            file.writelines(output.model_dump_json() + "\n" for output in ordered if output.type == kind)
     display = replace(given_display_units(), zone=ZoneInfo(options.time_zone))
-    page = report_page("fermtwin report", report_data(logs.batches, ordered, scores, display))
-    (out / "report.html").write_text(page, encoding="utf-8")
+    with console.progress_bar("Writing the report", None):
+        for kind, name in OUTPUT_FILES.items():
+            with (out / f"{name}.jsonl").open("w", encoding="utf-8") as file:
+                file.writelines(output.model_dump_json() + "\n" for output in ordered if output.type == kind)
+        page = report_page("fermtwin report", report_data(logs.batches, ordered, scores, display))
+        (out / "report.html").write_text(page, encoding="utf-8")
     counts = Counter[str](output.type for output in ordered)
     summary = ", ".join(f"{name}: {counts[kind]:,}" for kind, name in OUTPUT_FILES.items())
     console.out.print(f"Batches: {len(logs.batches):,}, {summary}. Open {out / 'report.html'}", soft_wrap=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from fermtwin.services.cli.console import print_error
+from fermtwin.services.cli.console import print_error, tracked
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema.batch_log import BatchLog
 from fermtwin.twin.schema.outputs import Rejected
@@ -107,7 +107,7 @@ def read_logs(files: list[Path], options: "LogOptions") -> Logs:
     from fermtwin.twin.logs import read_log
 
     logs = Logs()
-    for path in dict.fromkeys(files):
+    for path in tracked("Reading", dict.fromkeys(files)):
         try:
             log = read_log(path, options)
         except InputError as error:

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from fermtwin.services.cli import console
 from fermtwin.twin import parse_input
 from fermtwin.twin.logs import read_log
-from helpers import ALE
+from helpers import ALE, wait_for
 
 
 def test_help_does_not_import_torch():
@@ -105,3 +106,10 @@ def test_a_long_command_reports_its_progress_to_a_log(fermtwin, monkeypatch):
     monkeypatch.setattr("fermtwin.services.cli.console.LOGGED_EVERY_S", 0)
     lines = fermtwin("simulate", "--out", "logs", "--batches", 2, "--sensor", "hand").stderr.splitlines()
     assert lines == ["Simulating: 50 %", "Simulating: 100 %"]
+
+
+def test_a_long_step_that_reports_nothing_is_still_logged(monkeypatch, capsys):
+    monkeypatch.setattr(console, "LOGGED_EVERY_S", 0)
+    monkeypatch.setattr(console, "CHECKED_EVERY_S", 0.01)
+    with console.progress_bar("Training", 1):
+        wait_for(lambda: "Training: 0 %" in capsys.readouterr().err, 20)
