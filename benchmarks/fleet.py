@@ -94,7 +94,8 @@ class Fleet:
         by_tank = defaultdict(dict)
         for key, state in saved.items():
             prefix, _, name = key.partition(":")
-            by_tank[name][prefix] = state
+            # People have seen the standing alerts, or the phone would get thousands at the start.
+            by_tank[name][prefix] = state.replace('"acknowledged":false', '"acknowledged":true')
         states = defaultdict(lambda: {"clock": json.dumps({"now": now.isoformat(), "ticking": True}).encode()})
         for number in range(tanks):
             name, shift = self.runs[number % KINDS].batch.name, _offset(number, tanks) + (now - EPOCH)

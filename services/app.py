@@ -131,7 +131,7 @@ class Service:
         # A file needs no connecting to, and a write that fails can then say why, such as a full disk.
         yield BackgroundTask("Devices and users", connect, lambda: worker.is_connected or not self.storage.is_shared)
         follow = partial(self._queries.archive.run, worker.uses_wall_clock)
-        yield BackgroundTask("The archive", follow, lambda: worker.is_connected and shared_writer.is_up)
+        yield BackgroundTask("The archive", follow, self._may_follow_with_archive)
         teach = partial(teach_missed_batches, self._queries)
         yield BackgroundTask(
             "Learning from the archive", teach, lambda: worker.is_leader and not self._not_ready_reasons()
@@ -159,6 +159,11 @@ class Service:
             yield BackgroundTask("The list of phones", self._live.save_phones, lambda: self._registry.is_loaded)
             for link in links_of(self._settings):
                 yield from self._bridge(link).tasks()
+
+    def _may_follow_with_archive(self) -> bool:
+        """The tanks' backlog goes first, unless the broker is the demo's, which keeps only its latest inputs."""
+        must_wait = self.worker.has_backlog and not self._queries.is_simulated
+        return self.worker.is_connected and self._shared_writer.is_up and not must_wait
 
     def _notifier_task(self, channel: NotificationChannel) -> BackgroundTask:
         notifier = Notifier(

@@ -45,6 +45,7 @@ LOG_FILL_EVERY_S = 15.0
 FILLING = "Filling the archive"
 # What is not saved is read from the log again. So it saves once that would take this long, which spares an SD card.
 SAVE_AFTER_WORK_S = 5.0
+WORK_PER_SAVE = 10  # A save of many tanks is slow, and waits for this many times the work that the last one was.
 
 _CURSOR = re.compile(r"([0-9]{1,18})-(.+)")
 
@@ -81,6 +82,8 @@ class Archive:
         self._reader: PartitionReader | None = None
         self._is_stale = False
         self._unsaved_work_s = 0.0
+        self._save_after_work_s = SAVE_AFTER_WORK_S
+        self._ends: dict[int, int] = {}  # of the log, when last asked
         self._behind_since: float | None = None
         self.is_filling = False  # It has been behind for longer than a query waits.
         self.filled_share = 0.0  # of the log
@@ -246,7 +249,7 @@ class Archive:
         """Read to the end of the log, yielding each rest. A fill that takes long is logged."""
         began = logged_at = time.monotonic()
         yield from _rests()
-        while not self.catch_up(FILL_STEP_S):
+        while not self._fill_step():
             if time.monotonic() >= logged_at + LOG_FILL_EVERY_S:
                 log.info("%s: %.1f %%", FILLING, 100 * self.filled_share)
                 logged_at = time.monotonic()
@@ -254,35 +257,42 @@ class Archive:
         if logged_at > began:
             log.info("The archive is whole, after %.0f s", time.monotonic() - began)
 
+    def _fill_step(self) -> bool:
+        """Read on towards where the log ended before. A busy log would never be caught, if its end were asked again."""
+        with self._lock:
+            return self._read_for(FILL_STEP_S, checks_all=False, keeps_ends=True)
+
     def _fill_with_progress(self) -> None:
         with self._keeping_reader(), self._progress(FILLING, 1) as advance:
             shown_share = 0.0
-            while not self._read_for(FILL_STEP_S, checks_all=False):
+            while not self._fill_step():
                 advance(self.filled_share - shown_share)
                 shown_share = self.filled_share
 
-    def _read_for(self, limit_s: float, checks_all: bool) -> bool:
+    def _read_for(self, limit_s: float, checks_all: bool, keeps_ends: bool = False) -> bool:
         began = time.monotonic()
         deadline = began + limit_s
         try:
-            is_done = self._read_until(deadline, checks_all)
+            is_done = self._read_until(deadline, checks_all, keeps_ends)
         except _StaleError as error:
             log.info("The archive is being filled again: %s", error)
-            is_done = self._read_until(deadline, checks_all)
+            is_done = self._read_until(deadline, checks_all, keeps_ends=False)
         behind_since = self._behind_since or began
         self._behind_since = None if is_done else behind_since
         self.is_filling = not is_done and time.monotonic() >= behind_since + QUERY_WAIT_S
         return is_done
 
-    def _read_until(self, deadline: float, checks_all: bool) -> bool:
+    def _read_until(self, deadline: float, checks_all: bool, keeps_ends: bool) -> bool:
         opening = nullcontext(self._reader) if self._reader else self._storage.open_partition_reader()
         with opening as reader:
             checks_all = checks_all or self._projection is None
             projection = self._projection or self._open()
-            ends = reader.committed_ends(range(len(projection.replays)))
-            for replay in projection.replays:
-                if checks_all or ends[replay.number] < replay.read_offset:
-                    self._require_same_log(replay, reader)
+            if checks_all or not keeps_ends:
+                self._ends = reader.committed_ends(range(len(projection.replays)))
+                for replay in projection.replays:
+                    if checks_all or self._ends[replay.number] < replay.read_offset:
+                        self._require_same_log(replay, reader)
+            ends = self._ends
             # Partitions take turns, so that a fill goes through the years once.
             while behind := [replay for replay in projection.replays if replay.is_behind(ends[replay.number])]:
                 replay = min(behind, key=lambda one: one.position.offset / max(ends[one.number], 1))
@@ -290,7 +300,8 @@ class Archive:
                     self._require_same_log(replay, reader)
                 with self._guarded():
                     self._take_turn(projection, replay, reader, ends[replay.number])
-                self.filled_share = sum(one.position.offset for one in projection.replays) / max(sum(ends.values()), 1)
+                read_count = sum(min(one.position.offset, ends[one.number]) for one in projection.replays)
+                self.filled_share = read_count / max(sum(ends.values()), 1)
                 if time.monotonic() > deadline and any(one.is_behind(ends[one.number]) for one in behind):
                     return False
             with self._guarded():
@@ -306,8 +317,10 @@ class Archive:
         began_s = time.thread_time()
         projection.take_turn(replay, reader, end)
         self._unsaved_work_s += time.thread_time() - began_s
-        if self.is_in_service and self._unsaved_work_s >= SAVE_AFTER_WORK_S:
+        if self.is_in_service and self._unsaved_work_s >= self._save_after_work_s:
+            began_s = time.thread_time()
             projection.save()
+            self._save_after_work_s = max(SAVE_AFTER_WORK_S, WORK_PER_SAVE * (time.thread_time() - began_s))
             self._unsaved_work_s = 0.0
 
     def _open(self) -> Projection:

@@ -3,8 +3,9 @@
 It only ever delays an alert. What it remembers is lost in a restart, after which all that is still due goes at once.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from fermtwin.control.cellar.deliveries import AlertDelivery
@@ -29,6 +30,11 @@ class PendingNotice(NamedTuple):
     @property
     def alert(self) -> Alert:
         return self.delivery.alert
+
+    @property
+    def subject(self) -> tuple[int, str | None, str]:
+        """What stays the same when its alert is raised anew."""
+        return self.partition, self.alert.tank_id, self.alert.kind
 
     def in_units(self, units: Units) -> "PendingNotice":
         return PendingNotice(self.partition, self.delivery.in_units(units))
@@ -75,10 +81,12 @@ class Grouping:
 
         `standing` has the notices of each partition that this worker serves.
         """
-        over = []
+        over: list[PendingNotice] = []
+        by_subject = defaultdict(list)
+        for notice in chain(*standing.values()) if self._held else ():
+            by_subject[notice.subject].append(notice)
         for alert_id, held in list(self._held.items()):
-            about = held.alert.tank_id, held.alert.kind
-            same = [one for one in standing.get(held.partition, ()) if (one.alert.tank_id, one.alert.kind) == about]
+            same = by_subject[held.subject]
             if held.partition in standing and not same:
                 alert = held.alert.model_copy(update={"message": f"{held.alert.message} It is over by now."})
                 over.append(PendingNotice(held.partition, AlertDelivery(alert)))

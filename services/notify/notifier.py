@@ -82,6 +82,7 @@ class Notifier:
         # An alert is held while it may yet be cleared, or while the record of its delivery is on its way.
         self._held_until: dict[str, float] = {}
         self._retries: dict[str, _Retry] = {}
+        self._listed: dict[int, tuple[PartitionStatus, list[PendingNotice]]] = {}
         self._failed_at: float | None = None  # It is set, by the wall clock, while the latest attempt has failed.
         channel.on_success = self._announce_success
 
@@ -104,13 +105,21 @@ class Notifier:
     def _current_statuses(self) -> dict[int, PartitionStatus]:
         return self._worker.current_statuses(CURRENT_SECONDS)
 
+    def _standing_in(self, partition: int, status: PartitionStatus) -> list[PendingNotice]:
+        """Return a partition's notices. They are listed again only for a new status, since it may have many tanks."""
+        listed_status, notices = self._listed.get(partition, (None, []))
+        if status is not listed_status:
+            notices = list(_notices_in({partition: status}))
+            self._listed[partition] = status, notices
+        return notices
+
     def _ready_notices(self) -> list[PendingNotice]:
         """Return the notices to send now: those that have not yet failed first, and among them the critical ones."""
         name = self._channel.name
         now = time.monotonic()
         wall_time = datetime.now(UTC)
         policy = self._policy()
-        standing = {number: list(_notices_in({number: status})) for number, status in self._current_statuses().items()}
+        standing = {number: self._standing_in(number, status) for number, status in self._current_statuses().items()}
         due = [
             notice
             for notice in chain(*standing.values(), self._grouping.over_while_held(standing))

@@ -12,6 +12,7 @@ from fermtwin.services.storage.partition_status import PartitionStatus
 from fermtwin.twin.profiles.scores import CellarScore
 from fermtwin.twin.schema.outputs import Output
 
+_JSON = json.JSONEncoder(ensure_ascii=False)
 _OUTPUT_TYPES = ("forecast", "alert", "proposal", "setpoint", "rejected")
 _GAUGES = {
     "ready": "1 while this worker serves its tanks in full",
@@ -135,7 +136,7 @@ def _score_gauges(score: CellarScore | None) -> dict[str, float]:
 
 
 def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # For printable text, JSON has the same escapes as Prometheus.
+    return _JSON.encode(text)  # For printable text, JSON has the same escapes as Prometheus.
 
 
 def _alert_samples(label: str, notices: Iterable[AlertDelivery]) -> list[str]:

@@ -12,7 +12,7 @@ from datetime import datetime
 
 from fermtwin.services.storage.partition_status import PartitionStatus
 from fermtwin.services.storage.prefetch import PrefetchBuffer
-from fermtwin.services.worker.assigned_partition import AssignedPartition
+from fermtwin.services.worker.assigned_partition import MESSAGES_PER_TURN, AssignedPartition
 from fermtwin.services.worker.context import WorkerContext
 from fermtwin.services.worker.processor import PartitionProcessor
 from fermtwin.services.worker.transactions import COMMITTED_INPUT
@@ -66,6 +66,11 @@ class Worker:
     def is_alive(self) -> bool:
         """False if the processing thread has hung."""
         return time.monotonic() < self._polled_at + HUNG_SECONDS
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether more is waiting, in all its partitions together, than one turn can process."""
+        return sum(assigned.lag for assigned in self.partitions.values()) > MESSAGES_PER_TURN
 
     @property
     def is_held_up(self) -> bool:

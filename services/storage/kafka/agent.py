@@ -6,6 +6,8 @@ commits nothing and always starts at the end, and the worker fetches by offset w
 
 import asyncio
 import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,7 +27,7 @@ from fermtwin.twin.errors import FermtwinError
 BURST_MESSAGES = 250  # When more than this is waiting, the agent skips it and the worker fetches it.
 SESSION_SECONDS = 10  # A silent worker loses its partitions after this long.
 LEAVE_SECONDS = 5
-# The broker gathers live inputs for this long, or up to this size. A fetch costs Faust ten times what a message does.
+# The broker gathers live inputs for this long, or up to this size. A fetch costs far more than a message.
 GATHER_MS = 200
 GATHER_BYTES = 50_000
 
@@ -49,22 +51,31 @@ class _CommittedConsumer(driver.Consumer):
     def _new_consumer_thread(self) -> driver.AIOKafkaConsumerThread:
         return _CommittedThread(self, loop=self.loop, beacon=self.beacon)
 
+    async def getmany(self, timeout: float) -> AsyncIterator[Any]:
+        """Give the agent each fetch as one event, whose value has the records of each partition.
+
+        Faust spends as long on an event as the twin does on a reading.
+        """
+        fetched, message = defaultdict(list), None
+        async for partition, message in super().getmany(timeout):
+            fetched[partition].append(LogRecord(message.offset, message.value))
+        if message is not None:
+            message.value = fetched  # type: ignore[assignment]
+            yield message.tp, message
+
 
 async def run_agent(kafka: Kafka, buffer: PrefetchBuffer) -> None:
     """Stay in the consumer group and fill the buffer, until this is cancelled or Faust gives up."""
 
     async def cellar(stream: Any) -> None:
         async for event in stream.events():
-            message = event.message
-            buffer.put(message.partition, LogRecord(message.offset, message.value))
-            if message.offset % BURST_MESSAGES == 0:
-                await skip_burst(message.tp, message.offset)
+            for partition, records in event.message.value.items():
+                for record in records:
+                    buffer.put(partition.partition, record)
+                await skip_burst(partition, records[-1].offset)
 
     async def skip_burst(partition: Any, offset: int) -> None:
-        """Jump over a long backlog, which the worker will fetch by offset.
-
-        Faust spends half as long on a message as the twin does, and a fetch by offset next to nothing.
-        """
+        """Jump over a long backlog, which the buffer could not hold, and which the worker will fetch by offset."""
         # These errors are how aiokafka says that a rebalance has just taken the partition.
         with suppress(AssertionError, KafkaError):
             end = app.consumer.highwater(partition) or 0
