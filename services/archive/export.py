@@ -41,7 +41,7 @@ def exported_lines(
 def _batch_events(archive: Archive, reader: PartitionReader, record: BatchRecord) -> Iterator[RecordInput]:
     """Yield a batch's pitch, and then all else in time order."""
     pitch, *entries = [
-        entry.event.model_copy(update={"event_id": entry_id})
+        _as_exported(record, entry_id)
         for entry_id, entry in record.entries.items()
         if entry_id == record.pitch_id or record.counts(entry)
     ]
@@ -50,6 +50,13 @@ def _batch_events(archive: Archive, reader: PartitionReader, record: BatchRecord
     given = heapq.merge(logged, sorted(archive.past_readings(record.id), key=_time), key=_time)
     by_hand = sorted([*entries, *_samples_without_entries(record)], key=_time)
     yield from heapq.merge(_readings(record, given), by_hand, key=_time)
+
+
+def _as_exported(record: BatchRecord, entry_id: str) -> RecordInput:
+    """Return an entry with its id. One that was passed on after a split names the tank in which it was made."""
+    event = record.entries[entry_id].event
+    tank_id = record.course.tank_at(event.time) if event.relay else None
+    return event.model_copy(update={"event_id": entry_id, "tank_id": tank_id or event.tank_id})
 
 
 def _logged_readings(reader: PartitionReader, day: LoggedDay) -> list[Reading]:

@@ -123,6 +123,8 @@ def _check_sample(queries: CellarQueries, record: BatchRecord, sample: Sample, b
         return
     this = _Measured(sample.plato, sample.time)
     last, following = _neighbours(record, PLATO, sample.time)
+    if last is None and record.og_plato is not None:
+        last = _Measured(record.og_plato, record.started.time)
     if last and not _can_follow(last, this):
         raise slip(this.value, last, "last", display.units.gravity)
     if following and not _can_follow(this, following):

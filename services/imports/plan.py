@@ -106,6 +106,12 @@ def _batches_of(sheet: Sheet, tank_id: str | None) -> list[SheetBatch]:
     return [batch.placed_in(tank_id) for batch in sheet.batches]
 
 
+def _share_a_pitch(batch: SheetBatch, other: SheetBatch) -> bool:
+    """Return whether two batches of an export are parts of one split, and so were in their first tank together."""
+    pitch_id = batch.log.started.event_id
+    return pitch_id is not None and pitch_id == other.log.started.event_id
+
+
 class _Planner:
     """Plans one batch after another, and keeps track of what each tank would hold by then."""
 
@@ -203,8 +209,7 @@ class _Planner:
 
         Those of a split cannot, since they share their first entries' ids, which a tank takes only once.
         """
-        pitch_id = batch.log.started.event_id
-        is_split = pitch_id is not None and sum(one.log.started.event_id == pitch_id for one in self._batches) > 1
+        is_split = any(_share_a_pitch(batch, other) for other in self._batches if other is not batch)
         return not is_split and not any(self._occupant(tank_id) for tank_id in batch.tank_ids[:-1])
 
     def _decide_whether_running(self, position: int, has_ended: bool = False) -> bool:
@@ -364,7 +369,12 @@ class _Planner:
     def _next_arrival(self, position: int, tank_id: str, last_time: datetime) -> datetime | None:
         """Return when the sheet's next batch came into a tank, if one was there after this one's last row."""
         own = _Presence(last_time, self._batches[position].arrived, position)
-        later = [other for other in self._presences[tank_id] if other.position != position and other > own]
+        later = [
+            other
+            for other in self._presences[tank_id]
+            if other.position != position and other > own
+            if not _share_a_pitch(self._batches[position], self._batches[other.position]) or other.since > own.since
+        ]
         return min((other.since for other in later), default=None)
 
     def _occupant(self, tank_id: str) -> BatchRecord | None:

@@ -59,7 +59,7 @@ def entry_line(record: BatchRecord, entry_id: str, display: DisplayUnits) -> Dia
         text=text,
         entry_id=entry_id,
         entry_type=event.type,
-        tank_id=_tank_at(record, event.time) if len(record.course.stays) > 1 else None,
+        tank_id=record.course.tank_at(event.time) if len(record.course.stays) > 1 else None,
         note=None if isinstance(event, Note) else event.note,
         is_withdrawn=entry.is_withdrawn,
         can_be_restored=entry.is_withdrawn and not is_split,
@@ -67,10 +67,6 @@ def entry_line(record: BatchRecord, entry_id: str, display: DisplayUnits) -> Dia
         changes=_describe_revisions(entry, display),
         parent=parent,
     )
-
-
-def _tank_at(record: BatchRecord, time: datetime) -> str | None:
-    return next((stay.tank_id for stay in record.course.stays if stay.covers(time)), None)
 
 
 def _why_it_does_not_count(record: BatchRecord, entry: Entry) -> str | None:

@@ -89,6 +89,9 @@ class Course:
     def ended(self) -> datetime | None:
         return self.stays[-1].until
 
+    def tank_at(self, time: datetime) -> str | None:
+        return next((stay.tank_id for stay in self.stays if stay.covers(time)), None)
+
     def balance_at(self, hours: float = math.inf) -> MassBalance:
         return next(balance for from_h, balance in reversed(self.balances) if from_h <= max(hours, 0))
 

@@ -97,6 +97,7 @@ def test_a_person_is_asked_about_a_slip_and_can_sample_a_batch_that_has_since_en
 
     def job(session):
         batch("start T1 7 --product wine --brix 22.5", 30)
+        assert "far from the last, 22.5 °P" in batch("sample T1 --brix 2.1", 11, typed="n\n")
         assert "Sample: 21.1 °P, 15.5 °C" in batch("sample T1 --sg 1088 --temp-c 15,5", 10, typed="n\n")
         assert "nothing was saved" in batch("sample T1 --brix 1.6", 8, typed="n\n")
         assert "Sample: 1.7 °P" in batch("sample T1 --brix 1.7", 7, typed="y\n")

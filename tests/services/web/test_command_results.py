@@ -68,7 +68,7 @@ def test_a_second_try_gets_the_first_answer_and_applies_nothing_twice(site):
     pitch(site, T1="B")
     hopped = site.ago(1)  # A form with another time would be another entry.
     for nonce in ("first", "first", "second"):
-        assert site.do("add", **here, kind="dry_hop", at=hopped, nonce=nonce)[0] == 200
+        assert site.do("add", **here, kind="dry_hop", at=hopped, nonce=nonce, sure="yes")[0] == 200
     assert site.tank("T1").count("Added: dry hop") == 2
     for _ in range(2):
         assert site.do("transfer", **here, to="T2", volume="6", nonce="move") == (200, "Moved.")
@@ -239,7 +239,7 @@ def test_the_terminal_gets_its_result_promptly_and_without_the_twins_imports(sit
 
     def seconds_to_add():
         began = time.monotonic()
-        assert site.do("add", tank="Q1", batch="B", kind="water")[0] == 200
+        assert site.do("add", tank="Q1", batch="B", kind="water", sure="yes")[0] == 200
         return time.monotonic() - began
 
     assert min(seconds_to_add() for _ in range(3)) < 0.5

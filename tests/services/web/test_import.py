@@ -17,7 +17,17 @@ from fermtwin.services.presentation.batch_csv import csv_lines
 from fermtwin.services.queries import CellarQueries
 from fermtwin.services.settings import Settings
 from fermtwin.twin.logs import LogOptions
-from fermtwin.twin.schema.events import Amendment, BatchStarted, Note, Reading, ReadingStruck, Sample, Withdrawal
+from fermtwin.twin.schema.events import (
+    Addition,
+    Amendment,
+    BatchStarted,
+    Note,
+    Reading,
+    ReadingStruck,
+    Sample,
+    Transfer,
+    Withdrawal,
+)
 from helpers import wait_for
 
 HEADER = "Date,Tank,Batch,Plato,Temp (C)"
@@ -231,6 +241,21 @@ def test_an_export_of_a_split_batch_gives_each_part_its_rows(importer):
     records = [importer.queries.record(one.record_id) for one in importer.queries.archive.named("m1")]
     gravities = {one.stay.tank_id: [row.plato for row in one.events() if row.type == "sample"] for one in records}
     assert gravities == {"M1": [9, 4], "M2": [9]}
+
+
+def test_an_export_just_after_a_split_neither_ends_the_parent_nor_doubles_a_late_addition(importer):
+    importer.send(BatchStarted(tank_id="N1", time=ago(3), batch_id="n1", og_plato=12, volume_l=900))
+    importer.send(Transfer(tank_id="N1", time=ago(1), to_tank_id="N2", volume_l=300))
+    importer.send(Addition(tank_id="N1", time=ago(2), kind="nutrient"))
+
+    def exported():
+        return [line for one in ids for line in importer.site.get("/export", id=one).text.splitlines()[1:]]
+
+    ids = [wait_for(lambda tank_id=tank_id: importer.queries.summary(tank_id).batch).id for tank_id in ("N1", "N2")]
+    wait_for(lambda: sum("addition" in line for line in exported()) == 2)
+    header = importer.site.get("/export", id=ids[0]).content.decode("utf-8-sig").splitlines()[0]
+    assert [line.split(",")[2] for line in exported() if "addition" in line] == ["N1", "N1"]
+    assert "nothing to change" in importer.preview(exported(), header=header)["message"]
 
 
 def test_an_export_changes_nothing_until_it_is_edited(importer):
