@@ -37,14 +37,6 @@ def plato_from_points(points: Number) -> Number:
     return plato_from_sg(1 + points / 1000)
 
 
-def to_plato(value: Number, unit: GravityUnit) -> Number:
-    """Convert a gravity to °P.
-
-    °Bx and °P both mean per cent sucrose by weight, and differ by less than any hydrometer shows.
-    """
-    return plato_from_sg(value) if unit == "sg" else value
-
-
 def to_celsius(value: Number, unit: TempUnit) -> Number:
     return (value - 32) / 1.8 if unit == "f" else value
 

@@ -158,11 +158,6 @@ class History:
         """Return the latest hour at which any of these fields, or any field at all, was measured."""
         return max((track.last_h for track in self.tracks_of(*names) if track.last_h is not None), default=None)
 
-    def last_sample_h(self, name: str) -> float | None:
-        """Return the latest hour at which a person measured this field."""
-        tracks = (self.tracks.get(instrument, {}).get(name) for instrument in BY_HAND)
-        return max((track.last_h for track in tracks if track is not None and track.last_h is not None), default=None)
-
     def merged(self, end_slot: int) -> Merged:
         """Clean the instruments' tracks, and merge them into one grid that stops before `end_slot`."""
         sensors = {sensor: self._grid(sensor, end_slot) for sensor in self.sensors()}
