@@ -1,11 +1,15 @@
-"""A one-machine cellar of 100 simulated tanks with a year behind it: its start, its CPU, its memory and its writes.
+"""A one-machine cellar of 100 simulated tanks: its start, its CPU, its memory and its writes.
 
-The baseline, in the same run, is a process that only imports torch. It needs Linux, for /proc.
+python benchmarks/one_machine.py [--minutes N] [--new-only]
+
+It runs on a new data file, and then on one with a year behind it. The baselines, in the same run, are a service with no
+tanks and a process that only imports the twin. It needs Linux, for /proc.
 """
 
 import subprocess
 import sys
 import time
+from argparse import ArgumentParser
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -23,12 +27,12 @@ from fermtwin.twin.schema.events import to_json
 from fleet import KINDS, Fleet
 from helpers import wait_for
 from installation import Installation
-from servers import free_port
 
 TANKS = 100
 EVERY = timedelta(minutes=15)  # A float reports this often.
 YEAR = timedelta(days=365)
-LIVE = timedelta(minutes=15)  # This holds one reading of each tank, and one round of idle checkpoints.
+LIVE_MINUTES = 15  # This holds one reading of each tank, and one round of idle checkpoints.
+FILLING_MINUTES = 2
 FORECAST_BYTES = 2_000
 STAMP = "%Y-%m-%dT%H:%M:%SZ"
 
@@ -101,10 +105,10 @@ def cpu_seconds(pid):
     return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / 100
 
 
-def torch_alone():
-    """Return the seconds and the megabytes that importing torch takes."""
+def imports_alone():
+    """Return the seconds and the megabytes that importing the twin takes."""
     began = time.monotonic()
-    command = [sys.executable, "-c", "import torch; print(flush=True); input()"]
+    command = [sys.executable, "-c", "import fermtwin.control; print(flush=True); input()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         cost = time.monotonic() - began, field(process.pid, "status", "VmRSS") / 1000
@@ -123,43 +127,59 @@ def post_readings(service, fleet, lasting):
         answer = requests.post(f"http://127.0.0.1:{service.port}/in/T{number % TANKS}", json=body, timeout=30)
         waits_s.append(time.monotonic() - sent)
         assert answer.json()["result"] == "1 received", answer.text
+    time.sleep(max(began + lasting.total_seconds() - time.monotonic(), 0))
     return waits_s
 
 
-def main(fleet, lasting, with_year):
+def usage(pid):
+    """Return the CPU seconds that a process has used, and the bytes that it has written."""
+    return np.array([cpu_seconds(pid), field(pid, "io", "wchar")])
+
+
+def measure(fleet, lasting, with_year):
     with installed() as site, installed() as empty:
         if with_year:  # The archive then fills from it throughout.
             write_year(site.storage, datetime.now(UTC).replace(microsecond=0))
+        fleet.states(1, datetime.now(UTC))  # The first call is slow, and must not put the tanks behind the clock.
         add_tanks(site, fleet, datetime.now(UTC))
         site.storage.database.close()
         size_mb = site.storage.database.path.stat().st_size / 1e6
-        idle_pid = empty.serve(notify=f"json://127.0.0.1:{free_port()}").ready().process.pid
-        torch_s, torch_mb = torch_alone()
+        idle_pid = empty.serve().ready().process.pid
+        imports_s, imports_mb = imports_alone()
         began = time.monotonic()
         service = site.serve().ready()
         ready_s, pid = time.monotonic() - began, service.process.pid
-        print(f"A file of {size_mb:,.0f} MB: ready in {ready_s:.1f} s, {ready_s / torch_s:.1f} times torch's import")
+        print(f"A file of {size_mb:,.0f} MB: ready in {ready_s:.1f} s, {ready_s / imports_s:.1f} times the imports")
 
         if with_year:
             wait_for(lambda: list(site.data.glob("backups/*.sqlite")), 900)
             print(f"Its first daily backup was there {time.monotonic() - began:.0f} s after the start")
         time.sleep(25)
-        before = {one: (cpu_seconds(one), field(one, "io", "wchar")) for one in (pid, idle_pid)}
-        began = time.monotonic()
+        before, began = {one: usage(one) for one in (pid, idle_pid)}, time.monotonic()
         waits_s = post_readings(service, fleet, lasting)
-        lasted_s = time.monotonic() - began
-        for name, one in ((f"{TANKS} tanks", pid), ("No tanks, and a phone", idle_pid)):
-            share = (cpu_seconds(one) - before[one][0]) / lasted_s
-            daily_mb = (field(one, "io", "wchar") - before[one][1]) / lasted_s * 86_400 / 1e6
-            peak_mb = field(one, "status", "VmHWM") / 1000
+        used, lasted_s = {one: usage(one) - before[one] for one in before}, time.monotonic() - began
+        for name, one in ((f"{TANKS} tanks", pid), ("No tanks", idle_pid)):
+            (cpu_s, written), peak_mb = used[one], field(one, "status", "VmHWM") / 1000
             print(
-                f"{name}: {share:.1%} of a core, at most {peak_mb - torch_mb:.0f} MB above torch's {torch_mb:.0f} MB, "
-                f"and {daily_mb:,.0f} MB written a day, apart from backups"
+                f"{name}: {cpu_s / lasted_s:.1%} of a core, at most {peak_mb:.0f} MB ({imports_mb:.0f} MB for the "
+                f"imports alone), and {written / lasted_s * 86_400 / 1e6:,.0f} MB written a day, apart from backups"
             )
+        if not with_year:
+            cpu_s, written = (used[pid] - used[idle_pid]) / len(waits_s)
+            print(f"Each reading, with its share of forecasts, adds {1000 * cpu_s:.0f} ms and {written / 1000:.0f} kB")
         print(f"A float is answered in a median of {1000 * np.median(waits_s):.0f} ms")
         assert not service.logged("ERROR"), service.logged("ERROR")
 
 
+def main():
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=LIVE_MINUTES, help="for which the new file is measured")
+    parser.add_argument("--new-only", action="store_true")
+    arguments, fleet = parser.parse_args(), Fleet()
+    measure(fleet, timedelta(minutes=arguments.minutes), with_year=False)
+    if not arguments.new_only:
+        measure(fleet, timedelta(minutes=FILLING_MINUTES), with_year=True)
+
+
 if __name__ == "__main__":
-    main(fleet := Fleet(), timedelta(minutes=4), with_year=False)
-    main(fleet, LIVE, with_year=True)
+    main()
