@@ -54,6 +54,10 @@ class Parts:
         row = self._db.execute(f"SELECT {', '.join(Part._fields)} FROM parts WHERE id = ?", (part_id,)).fetchone()
         return Part(*row) if row else None
 
+    def listed_as_running(self) -> list[Part]:
+        sql = f"SELECT {', '.join(Part._fields)} FROM parts WHERE id IN (SELECT id FROM batches WHERE is_running)"
+        return [Part(*row) for row in self._db.execute(sql)]
+
     def record(self, part_id: str) -> BatchRecord:
         [body] = self._db.execute("SELECT body FROM parts WHERE id = ?", (part_id,)).fetchone()
         record = unpacked(body)

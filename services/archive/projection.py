@@ -74,12 +74,11 @@ class Projection:
         if not self._has_new_inputs:  # One view makes many queries, and each would look over every tank.
             return
         slots = {}
-        for [record_id] in self._db.execute("SELECT id FROM batches WHERE is_running").fetchall():
-            part = self._parts.get(record_id)
-            if record := part and self._in_tank(part):
-                slots[record_id] = slot_of(record.history.last_h() or 0)
-                if slots[record_id] != self._summarized_slots.get(record_id):
-                    self._list(record_id)
+        for part in self._parts.listed_as_running():
+            if record := self._in_tank(part):
+                slots[part.id] = slot_of(record.history.last_h() or 0)
+                if slots[part.id] != self._summarized_slots.get(part.id):
+                    self._list(part.id)
         self._summarized_slots = slots
         self._has_new_inputs = False
 

@@ -3,9 +3,8 @@
 It only ever delays an alert. What it remembers is lost in a restart, after which all that is still due goes at once.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from fermtwin.control.cellar.deliveries import AlertDelivery
@@ -20,6 +19,8 @@ FLOOD_TANKS = 2
 FLOOD_SECONDS = 600
 CRITICAL_WAIT_SECONDS = 60  # A critical alert waits only this long, even then.
 
+Subject = tuple[str | None, str]  # a tank, and a kind of alert
+
 
 class PendingNotice(NamedTuple):
     """An alert with its deliveries so far, and the partition whose log must record the next."""
@@ -32,9 +33,9 @@ class PendingNotice(NamedTuple):
         return self.delivery.alert
 
     @property
-    def subject(self) -> tuple[int, str | None, str]:
+    def subject(self) -> Subject:
         """What stays the same when its alert is raised anew."""
-        return self.partition, self.alert.tank_id, self.alert.kind
+        return self.alert.tank_id, self.alert.kind
 
     def in_units(self, units: Units) -> "PendingNotice":
         return PendingNotice(self.partition, self.delivery.in_units(units))
@@ -76,17 +77,14 @@ class Grouping:
             if is_whole_group and notice.alert.tank_id is not None:
                 self._sent.append((now, notice.group))
 
-    def over_while_held(self, standing: Mapping[int, Sequence[PendingNotice]]) -> list[PendingNotice]:
+    def over_while_held(self, standing: Mapping[int, Mapping[Subject, Sequence[PendingNotice]]]) -> list[PendingNotice]:
         """Return the alerts that a flood held back until they were over. People must still hear of them.
 
-        `standing` has the notices of each partition that this worker serves.
+        `standing` has the notices of each partition that this worker serves, by subject.
         """
-        over: list[PendingNotice] = []
-        by_subject = defaultdict(list)
-        for notice in chain(*standing.values()) if self._held else ():
-            by_subject[notice.subject].append(notice)
+        over = []
         for alert_id, held in list(self._held.items()):
-            same = by_subject[held.subject]
+            same = standing.get(held.partition, {}).get(held.subject, ())
             if held.partition in standing and not same:
                 alert = held.alert.model_copy(update={"message": f"{held.alert.message} It is over by now."})
                 over.append(PendingNotice(held.partition, AlertDelivery(alert)))

@@ -17,7 +17,7 @@ from fermtwin.control.cellar.deliveries import REMIND_AFTER
 from fermtwin.services.alert_subjects import subject_of
 from fermtwin.services.backup import rotation
 from fermtwin.services.notify.channels import ANSWER_SECONDS, NotificationChannel
-from fermtwin.services.notify.grouping import Grouping, PendingNotice
+from fermtwin.services.notify.grouping import Grouping, PendingNotice, Subject
 from fermtwin.services.notify.messages import compose_notification, compose_reminder
 from fermtwin.services.notify.policy import NoticePolicy
 from fermtwin.services.notify.watchdog import OutageNotice, Watchdog
@@ -44,6 +44,14 @@ REMEMBER_SENT_SECONDS = REMIND_AFTER.total_seconds() - 60  # A delivery is forgo
 class _Retry(NamedTuple):
     at: float
     wait_s: float
+
+
+class _Listing(NamedTuple):
+    """The notices in one status of a partition."""
+
+    status: PartitionStatus
+    by_subject: dict[Subject, list[PendingNotice]]
+    unsettled: list[PendingNotice]  # those that this channel has yet to carry, or to carry again
 
 
 class Notifier:
@@ -82,7 +90,7 @@ class Notifier:
         # An alert is held while it may yet be cleared, or while the record of its delivery is on its way.
         self._held_until: dict[str, float] = {}
         self._retries: dict[str, _Retry] = {}
-        self._listed: dict[int, tuple[PartitionStatus, list[PendingNotice]]] = {}
+        self._listings: dict[int, _Listing] = {}
         self._failed_at: float | None = None  # It is set, by the wall clock, while the latest attempt has failed.
         channel.on_success = self._announce_success
 
@@ -105,13 +113,17 @@ class Notifier:
     def _current_statuses(self) -> dict[int, PartitionStatus]:
         return self._worker.current_statuses(CURRENT_SECONDS)
 
-    def _standing_in(self, partition: int, status: PartitionStatus) -> list[PendingNotice]:
+    def _listing_of(self, partition: int, status: PartitionStatus) -> _Listing:
         """Return a partition's notices. They are listed again only for a new status, since it may have many tanks."""
-        listed_status, notices = self._listed.get(partition, (None, []))
-        if status is not listed_status:
-            notices = list(_notices_in({partition: status}))
-            self._listed[partition] = status, notices
-        return notices
+        listing, name = self._listings.get(partition), self._channel.name
+        if listing is None or listing.status is not status:
+            listing = self._listings[partition] = _Listing(status, {}, [])
+            for notice in _notices_in({partition: status}):
+                delivery = notice.delivery
+                listing.by_subject.setdefault(notice.subject, []).append(notice)
+                if not delivery.acknowledged and (name not in delivery.delivered or delivery.needs_reminders(name)):
+                    listing.unsettled.append(notice)
+        return listing
 
     def _ready_notices(self) -> list[PendingNotice]:
         """Return the notices to send now: those that have not yet failed first, and among them the critical ones."""
@@ -119,10 +131,11 @@ class Notifier:
         now = time.monotonic()
         wall_time = datetime.now(UTC)
         policy = self._policy()
-        standing = {number: self._standing_in(number, status) for number, status in self._current_statuses().items()}
+        listings = {number: self._listing_of(number, status) for number, status in self._current_statuses().items()}
+        over = self._grouping.over_while_held({number: listing.by_subject for number, listing in listings.items()})
         due = [
             notice
-            for notice in chain(*standing.values(), self._grouping.over_while_held(standing))
+            for notice in chain(*(listing.unsettled for listing in listings.values()), over)
             if notice.delivery.is_due(name, wall_time) and policy.allows(notice.alert.severity, wall_time)
         ]
         self._prune({notice.alert.id for notice in due}, now)

@@ -156,7 +156,13 @@ class History:
 
     def last_h(self, *names: str) -> float | None:
         """Return the latest hour at which any of these fields, or any field at all, was measured."""
-        return max((track.last_h for track in self.tracks_of(*names) if track.last_h is not None), default=None)
+        latest_h = None
+        for tracks in self.tracks.values():
+            for name in names or tracks:
+                track = tracks.get(name)
+                if track and track.last_h is not None and (latest_h is None or track.last_h > latest_h):
+                    latest_h = track.last_h
+        return latest_h
 
     def merged(self, end_slot: int) -> Merged:
         """Clean the instruments' tracks, and merge them into one grid that stops before `end_slot`."""
