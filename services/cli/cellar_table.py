@@ -75,7 +75,7 @@ def tank_lines(
     if forecast and forecast.plato:
         then, later = (units.gravity(forecast.plato.median[step]) for step in (0, -1))
         age = f" ({display.ago(forecast.time, now)})" if now - forecast.time > LATE_AFTER else ""
-        yield f"Forecast of {display.moment(forecast.time)}{age}: {then}, and {later} 12 h later."
+        yield f"Forecast for {display.moment(forecast.time)}{age}: {then}, and {later} 12 h later."
     for label, span, past in (
         ("Gravity settles", status.batch.finish, "Done"),
         ("Tank free", status.batch.free, "Now"),

@@ -30,7 +30,7 @@ def import_sheet(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Make the records match a sheet, after showing what would be added, changed and removed."""
-    from fermtwin.services.imports.apply import apply_plan, one_import_at_a_time
+    from fermtwin.services.imports.apply import apply_plan, one_import_at_a_time, work_in
     from fermtwin.services.imports.plan import Plan, plan_import
     from fermtwin.services.imports.sameness import Calendar
     from fermtwin.services.imports.sheet import Sheet
@@ -64,7 +64,7 @@ def import_sheet(
         with one_import_at_a_time(queries):
             if plan().digest != shown.digest:
                 raise InputError("the cellar has changed since that preview. Nothing was saved: try again")
-            with console.progress_bar("Importing", sum(step.event_count for step in shown.steps)) as advance:
+            with console.progress_bar("Importing", work_in(shown)) as advance:
                 refusals = apply_plan(shown, queries, writer, advance)
     for reason in refusals:
         console.print_error(reason)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -56,10 +56,15 @@ def add_history(commands: Commands, record_id: str, events: Iterable[RecordInput
     add_histories(commands, [(record_id, events)])
 
 
-def add_histories(commands: Commands, histories: Iterable[tuple[str, Iterable[RecordInput]]]) -> None:
+def add_histories(
+    commands: Commands,
+    histories: Iterable[tuple[str, Iterable[RecordInput]]],
+    on_lesson: Callable[[], None] = lambda: None,
+) -> None:
     """Do as `add_history` for many batches, of which only one is in memory at a time.
 
-    An event that its record refuses is left out. A batch that is sent twice counts once.
+    An event that its record refuses is left out. A batch that is sent twice counts once. The cellar then learns from
+    the batches, which is slow, and calls `on_lesson` after each.
     """
     queries = commands.queries
     require_whole_archive(queries)
@@ -71,7 +76,7 @@ def add_histories(commands: Commands, histories: Iterable[tuple[str, Iterable[Re
             _send(queries, writer, record_id, events, _last_tank_id(events))
             queries.archive.catch_up(CATCH_UP_STEP_S)
     _await_saved_history(queries)
-    teach(queries, [record_id for _, record_id in sorted(endings)])
+    teach(queries, [record_id for _, record_id in sorted(endings)], on_lesson)
 
 
 def require_whole_archive(queries: CellarQueries) -> None:

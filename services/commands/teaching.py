@@ -1,7 +1,7 @@
 """Teaches the cellar from batches that only the archive has, as it learns from those that end in a tank."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from fermtwin.services.queries import CellarQueries
 from fermtwin.twin.schema.events import BatchLearnt
@@ -11,10 +11,14 @@ REST_S = 0.1  # The tanks come first, so a background task rests this long after
 IDLE_S = 3_600.0
 
 
-def teach(queries: CellarQueries, record_ids: Sequence[str]) -> None:
+def teach(queries: CellarQueries, record_ids: Sequence[str], on_lesson: Callable[[], None] = lambda: None) -> None:
     """Send the lessons of some archived batches, which are in the order in which they ended."""
+    lessons = []
+    for lesson in _lessons(queries, record_ids):
+        lessons.append(lesson)
+        on_lesson()
     with queries.storage.open_writer() as writer:
-        writer.write(list(_lessons(queries, record_ids)))
+        writer.write(lessons)
 
 
 def teach_missed_batches(queries: CellarQueries) -> Iterator[float]:

@@ -6,6 +6,7 @@ An import that is cut short leaves whole pieces behind, and importing the sheet 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import timedelta
+from functools import partial
 from itertools import chain, groupby, islice
 from typing import TypeVar
 from uuid import uuid4
@@ -18,21 +19,29 @@ from fermtwin.services.queries import CellarQueries
 from fermtwin.services.storage.errors import StorageError
 from fermtwin.services.storage.interface import Writer
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.profiles.memory import KEPT_BATCHES
 from fermtwin.twin.schema.events import Addition, BatchStarted, Note, Reading, RecordInput, Sample, TankInput, Transfer
 
 ENTRIES_AT_ONCE = 25  # A tank judges its batch again after each one.
 READINGS_AT_ONCE = 2_000
 SPAN_AT_ONCE = timedelta(days=5)  # of readings, since a tank judges each half hour of them
 HISTORY_AT_ONCE = 20_000
+EVENTS_PER_LESSON = 100  # Learning from an ended batch takes about as long as sending this many events.
 _IMPORT_LOCK = "the records, by an import,"  # It is no tank's name, and completes the sentence of a lock's error.
 
 Item = TypeVar("Item")
-Advance = Callable[[float], None]  # It is given the number of events in each piece that has been sent.
+Advance = Callable[[float], None]  # It is given each piece of `work_in` a plan that has been done.
 
 
 def one_import_at_a_time(queries: CellarQueries) -> AbstractContextManager[object]:
     """Keep other imports away between the making of a plan and its end."""
     return locked(queries.storage.values, [_IMPORT_LOCK])
+
+
+def work_in(plan: Plan) -> int:
+    """Return how much there is to do, counted in events, for a bar of progress."""
+    lessons = min(sum(step.kind == "history" for step in plan.steps), KEPT_BATCHES)
+    return sum(step.event_count for step in plan.steps) + EVENTS_PER_LESSON * lessons
 
 
 def apply_plan(plan: Plan, queries: CellarQueries, writer: Writer, advance: Advance = lambda count: None) -> list[str]:
@@ -53,7 +62,8 @@ def _apply_steps(steps: list[Step], commands: Commands, writer: Writer, advance:
         except InputError as error:
             refusals.append(str(error))
     if histories := [step for step in steps if step.kind == "history"]:
-        add_histories(commands, (piece for step in histories for piece in _pieces_of_history(step, advance)))
+        pieces = (piece for step in histories for piece in _pieces_of_history(step, advance))
+        add_histories(commands, pieces, on_lesson=partial(advance, EVENTS_PER_LESSON))
     return refusals
 
 
