@@ -2,7 +2,7 @@
 
 python benchmarks/service.py [PART…] [--tanks N]
 
-The parts `live` and `backlog` give the ratios, in about ten minutes. `scale` and `memory` take ten more. They need what
+The parts `live` and `backlog` give the ratios, in about ten minutes. `scale` takes five more. They need what
 `make servers` needs, and Linux, for /proc.
 """
 
@@ -32,9 +32,9 @@ import servers
 from fermtwin.services.storage.kafka.agent import make_app
 from fermtwin.services.storage.position import LogRecord, Position
 from fermtwin.services.storage.topics import INPUTS, OUTPUTS, PARTITIONS, partition_of
-from fermtwin.twin import BatchEnded, Reading, Tick, parse_input, parse_output
+from fermtwin.twin import Tick, parse_input, parse_output
 from fermtwin.twin.schema.events import ChillerSet, to_json
-from fleet import EPOCH, KINDS, Fleet
+from fleet import EPOCH, Fleet
 from helpers import wait_for
 from installation import Installation, Service
 
@@ -147,9 +147,10 @@ def validate_only(settings, count, result):
 def send_backlog(site, readings):
     """Send readings with a tick every 15 s, wait until they are in the checkpoints, and return each partition's end.
 
-    librdkafka sends them, since it leaves the cores to the worker.
+    librdkafka sends them, since it leaves the cores to the worker, in batches as large as Java's client makes.
     """
-    with site.other_client(Producer, {"enable.idempotence": True, "queue.buffering.max.messages": 0}) as producer:
+    options = {"enable.idempotence": True, "queue.buffering.max.messages": 0, "batch.size": 16_384}
+    with site.other_client(Producer, options) as producer:
         clock = EPOCH
         for at, tank_id, value in readings:
             producer.produce(INPUTS, value, tank_id, partition_of(tank_id, PARTITIONS))
@@ -280,28 +281,7 @@ def live(fleet, tanks):
     print(f"It makes {today.redis_kb / release.redis_kb:.3f} of its traffic to Redis (the aim: at most 0.1)")
 
 
-def memory(fleet, fleet_size, hours=96):
-    """Measure whether a worker grows over ten batches in a row in each of a few tanks."""
-    tanks = min(fleet_size, 20)
-    with installed(fleet, 0, EPOCH) as site:
-        service, sizes = site.serve("--external-clock").ready(), []
-        for batch in range(10):
-            pitch, events = EPOCH + timedelta(hours=batch * (hours + 1)), []
-            steps_h = np.arange(0, hours, 1 / 12)
-            for number in range(tanks):
-                kind, about = (number + batch) % KINDS, {"tank_id": f"T{number}"}
-                events.append(fleet.runs[kind].batch.started(pitch).model_copy(update=about))
-                for at_h, values in zip(steps_h, fleet.values(kind, steps_h - fleet.ages_h[kind]), strict=True):
-                    events.append(Reading(**about, time=pitch + timedelta(hours=at_h), **values))
-                events.append(BatchEnded(**about, time=pitch + timedelta(hours=hours)))
-            ticks = [Tick(time=pitch + timedelta(hours=at_h)) for at_h in range(hours + 1)]
-            site.write(sorted(events + ticks, key=lambda event: event.time))
-            site.settle()
-            sizes.append(f"{memory_mb(service, 'VmRSS'):.0f}")
-    print(f"MB after each of ten batches in {tanks} tanks: {', '.join(sizes)}")
-
-
-PARTS = {part.__name__: part for part in (live, backlog, scale, memory)}
+PARTS = {part.__name__: part for part in (live, backlog, scale)}
 
 
 def main():

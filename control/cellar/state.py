@@ -105,7 +105,12 @@ def catch_up(state: CellarState, saved: Mapping[str, bytes], models: Models) -> 
         key = JOURNAL_PREFIX + tank_id
         if lines := saved.get(key, b""):
             steps = [_read(STEP, key, {key: line}) for line in lines.splitlines()]
-            run_with_batched_inference([tank.repeat(steps, config)], models.forecaster)
+            try:
+                run_with_batched_inference([tank.repeat(steps, config)], models.forecaster)
+            except MemoryError:
+                raise
+            except Exception as error:  # A worker then replays the log, which sets only this tank aside.
+                raise InputError(f"the saved state {key!r} cannot be opened: {type(error).__name__} {error}") from None
         tank.journal = Journal(lines)
     for tank_id, now_h in _read(_HOURS, "hours", {**_EMPTY, **saved}).items():
         if batch := state.tanks[tank_id].batch:

@@ -31,6 +31,7 @@ from fermtwin.services.worker.restore_checks import RestoreChecks
 from fermtwin.services.worker.restores import LossDetector
 from fermtwin.services.worker.transactions import TransactionWatch
 from fermtwin.services.worker.watermarks import WatermarkFiles
+from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.schema.events import SettingsChanged, Tick
 from fermtwin.twin.schema.outputs import Output, Setpoint
 
@@ -72,9 +73,10 @@ class PartitionProcessor:
         self._ends_refreshed_at = 0.0
         self._awaits_own_input = False  # The next poll then fetches it, without waiting for live delivery.
         self._has_made_long_save = False
+        self._units: Units | None = None  # It is asked for once in each poll.
 
     def poll_once(self, halt: threading.Event) -> bool:
-        """Give each partition a turn, and return whether more input is waiting."""
+        """Give each partition a turn, and return whether more work is waiting."""
         owned = self._prefetched.assigned
         if owned is not None:
             for number in set(range(self._writer.partition_count)) - owned:
@@ -84,12 +86,14 @@ class PartitionProcessor:
         if owned is not None:
             self._restore_checks.advance_watermarks_if_due(self._writer.partition_count, owned, self.partitions)
         self._has_made_long_save = False
+        self._units = self._context.current_units()
         for number in sorted(owned or (), key=self._saved_at):
             if halt.is_set() or self._prefetched.assigned is not owned:
                 break
             self._try_partition(number)
         self._writer.flush()
-        return bool(owned) and any(assigned.lag for assigned in self.partitions.values())
+        has_lag = bool(owned) and any(assigned.lag for assigned in self.partitions.values())
+        return has_lag or self._awaits_own_input or self._has_made_long_save
 
     def release(self, number: int) -> None:
         """Save a partition for its next owner and close it, if it is open."""
@@ -239,7 +243,7 @@ class PartitionProcessor:
 
     def _write_settings(self, assigned: AssignedPartition) -> None:
         """Once a partition has caught up, write this worker's units and models into its log, if they differ."""
-        units, model_names = self._context.current_units(), self._context.models.names
+        units, model_names = self._units, self._context.models.names
         if not units or units == assigned.logged_units or assigned.lag:
             return
         # After a change, the cellar may not yet show the one before it.

@@ -19,7 +19,7 @@ from fermtwin.services.worker.transactions import COMMITTED_INPUT
 
 GROUP = "The consumer group"  # This names it in outages.
 
-IDLE_SECONDS = 0.1
+IDLE_SECONDS = 0.2
 GATHER_SECONDS = 0.05  # After a wakeup, the worker waits this long for more inputs to process with the first.
 HUNG_SECONDS = 600  # A worker that has not finished a poll for this long counts as hung.
 STEADY_SECONDS = 5  # An outage counts as over only after this long, since a broker comes back in stages.

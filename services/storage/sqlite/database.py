@@ -16,7 +16,8 @@ APPLICATION_ID = 0x46524D54  # These are the letters FRMT, by which the file is 
 FORMAT_VERSION = 1
 BUSY_SECONDS = 20  # A write waits this long for another process's to end.
 STEPS_PER_REPORT = 1_000_000  # A long statement reports its progress after this many of SQLite's own steps.
-JOURNAL_PAGES = 256  # The write-ahead log is folded into the file when it reaches this many pages of 4 kB.
+# The write-ahead log is folded into the file at this many pages of 4 kB. A longer one rewrites busy pages less often.
+JOURNAL_PAGES = 1_024
 
 _SCHEMA = (
     "CREATE TABLE installation (log_id TEXT NOT NULL, partition_count INTEGER NOT NULL)",
