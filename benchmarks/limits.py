@@ -111,7 +111,7 @@ def spectra_values(folder, count):
 def reference_bytes(folder, count):
     band = {"batches": 3, "hours": list(range(200))} | dict.fromkeys(("low", "median", "high"), [10.25] * 200)
     brands = dict.fromkeys(map(str, range(count // (len(json.dumps(band)) + 11))), band)
-    return reader("references", "load_references"), saved(folder / "a.json", [json.dumps({"brands": brands})])
+    return reader("schema.references", "load_references"), saved(folder / "a.json", [json.dumps({"brands": brands})])
 
 
 def _process(events):
