@@ -19,6 +19,7 @@ from fermtwin.twin.batch.models import Models
 LOOK_FOR_RESTORE_SECONDS = 0.5
 COLLECT_EVERY_SECONDS = 10
 # With the defaults, the collector would walk every tank several times a minute, and stall the worker each time.
+FULL_COLLECTION_GROWTH = 1.03  # A full collection stops every thread, so it waits for this much growth.
 GC_THRESHOLDS = (50_000, 20, 100)
 # With the default, each tensor operation would wait 5 ms during a scrape to get the interpreter back.
 THREAD_SWITCH_SECONDS = 0.0005
@@ -90,13 +91,18 @@ def _stop_on_signals() -> Iterator[asyncio.Event]:
             signal.signal(number, handler)
 
 
-def _collect_periodically() -> None:
-    """Collect young garbage now, and again every few seconds.
+def _collect_periodically(live_blocks: int = 0) -> None:
+    """Collect young garbage now and every few seconds, and all of it whenever memory has grown past `live_blocks`.
 
-    The collector counts objects, and would let the few cycles that hold Kafka's fetched bytes pile up for weeks.
+    The collector counts objects, and would let the few cycles that hold Kafka's fetched bytes pile up for weeks. A
+    steady service would never reach its count for old garbage either, such as the twins of ended batches.
     """
     gc.collect(1)
-    asyncio.get_running_loop().call_later(COLLECT_EVERY_SECONDS, _collect_periodically)
+    blocks = sys.getallocatedblocks()
+    if blocks > FULL_COLLECTION_GROWTH * live_blocks:
+        gc.collect()
+        blocks = live_blocks = sys.getallocatedblocks()
+    asyncio.get_running_loop().call_later(COLLECT_EVERY_SECONDS, _collect_periodically, min(blocks, live_blocks))
 
 
 class _JsonFormatter(logging.Formatter):

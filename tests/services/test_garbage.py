@@ -1,0 +1,29 @@
+"""A service frees what it has kept for long and then let go."""
+
+import asyncio
+import gc
+import sys
+import weakref
+
+from fermtwin.services import serve
+
+
+class Twin:
+    def __init__(self, blocks):
+        self.itself, self.values = self, [float(number) for number in range(blocks)]
+
+
+def test_an_old_cycle_is_collected_once_memory_has_grown(monkeypatch):
+    async def is_freed():
+        twin = Twin(blocks=1)
+        serve._collect_periodically()
+        old, twin = weakref.ref(twin), Twin(sys.getallocatedblocks() // 10)
+        await asyncio.sleep(0.02)
+        return old() is None
+
+    monkeypatch.setattr(serve, "COLLECT_EVERY_SECONDS", 0.01)
+    gc.disable()
+    try:
+        assert asyncio.run(is_freed())
+    finally:
+        gc.enable()
