@@ -39,6 +39,8 @@ BENCHMARKS = {
     "one_machine": (None, "operations"),
     "imports": (None, "import"),
     "archive": (None, "archive"),
+    "upgrade": (None, "operations"),
+    "year": (None, "operations"),
 }
 
 

@@ -39,8 +39,8 @@ LOOK_EVERY_S = 0.5  # The embedded broker keeps only its latest inputs, so a str
 # The tanks and the page come first. So a fill rests after each step, and goes on resting while other threads are busy.
 FILL_STEP_S = 0.1
 REST_S = 0.01
-MOST_RESTS = 20  # in a row, so that the fill ends even in a service that is never idle
-BUSY_SHARE = 0.25  # of a core, during a rest
+MOST_RESTS = 50  # in a row, so that the fill ends even in a service that is never idle
+BUSY_SHARE = 0.1  # of a core, during a rest
 LOG_FILL_EVERY_S = 15.0
 FILLING = "Filling the archive"
 # What is not saved is read from the log again. So it saves once that would take this long, which spares an SD card.
