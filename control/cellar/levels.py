@@ -50,7 +50,7 @@ class LevelSource(NamedTuple):
     def moved_on(self, newest_h: float) -> "LevelSource | None":
         """Return it at the half hour of the newest reading, or None if only cleaning can say whether that counts."""
         slot = slot_of(newest_h)
-        if not self.is_newest or slot > self.slot + 1 or (self.channel == SETPOINT and self.track.last_h != newest_h):
+        if not self.is_newest or slot > self.slot + 1 or self.track.last_h != newest_h:
             return None
         median = _median(self.track, slot)
         if not abs(median - self.median) <= self.noise:

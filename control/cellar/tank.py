@@ -206,7 +206,8 @@ class Tank:
         """Put in the journal an event, or else a tick, that the tank is about to be given."""
         if not self.journal.is_open:
             return
-        if event is None or isinstance(event, Reading):
+        # A tick may take an action that is waiting. Commands read from the whole state whether it still is.
+        if isinstance(event, Reading) or (event is None and all(isinstance(one, Reading) for one in self.waiting)):
             self.journal.add(JournalStep(self.batch.now_h if self.batch else None, clock, event))
         else:
             self.journal.close()

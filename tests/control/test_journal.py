@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fermtwin.control import Cellar
-from fermtwin.twin import Reading
+from fermtwin.twin import Reading, TankBooked
 from helpers import TANK, at, tick, unadvised
 
 USUAL = {"plato": 12.0, "temp_c": 18.0, "ph": 5.0, "setpoint_c": 18.0}
@@ -79,3 +79,11 @@ def test_a_status_that_follows_readings_shows_what_a_new_one_would(later):
         cellar.process([event, tick((event.time - at(0)).total_seconds() / 3600)])
         followed, new = cellar.status(TANK).batch, Cellar.restore(cellar.snapshot()).status(TANK).batch
         assert (followed.levels, followed.read_at, followed.switch) == (new.levels, new.read_at, new.switch)
+
+
+def test_an_action_that_waited_for_the_clock_is_no_longer_waiting_in_the_next_checkpoint():
+    cellar = Cellar()
+    cellar.process([tick(0), TankBooked(tank_id=TANK, time=at(2 / 3600), booking_id="b", needed_at=at(200))])
+    assert json.loads(cellar.checkpoint()[f"tank:{TANK}"])["waiting"]
+    cellar.process([tick(1)])
+    assert not json.loads(cellar.checkpoint()[f"tank:{TANK}"]).get("waiting")
