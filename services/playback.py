@@ -13,6 +13,7 @@ from fermtwin.twin.series.grid import closing_hour, slot_of
 
 if TYPE_CHECKING:
     from fermtwin.twin.batch.models import Models
+    from fermtwin.twin.record.batch_record import BatchRecord
 
 TICK_AFTER = timedelta(hours=1)  # A tick is due when the events have run this far ahead of the clock.
 LONGEST_TICK = timedelta(days=7)  # A gap is crossed in steps of this, well short of a jump that the clock would doubt.
@@ -24,17 +25,23 @@ def events_of(logs: Sequence[BatchLog]) -> list[Input]:
     return list(with_ticks(tank_events(separated(logs))))
 
 
+def records_of(events: Sequence[Input]) -> dict[str, "BatchRecord"]:
+    """Return the batches' records that some events leave, by id, without forecasting or judging anything."""
+    from fermtwin.control import Cellar
+
+    cellar = Cellar()
+    cellar.keep_only_records()
+    return cellar.process_with_results(events).records
+
+
 def with_lessons(events: Sequence[Input], models: "Models") -> list[Input]:
     """Return the events with what each batch teaches after its end.
 
     Partitions that replay years in seconds drift apart, so a worker's own lessons would reach the others too late.
     """
-    from fermtwin.control import Cellar
     from fermtwin.twin.batch.lessons import lessons_in_turn
 
-    cellar = Cellar()
-    cellar.keep_only_records()
-    records = cellar.process_with_results(events).records
+    records = records_of(events)
     lessons = {
         (records[one.record_id].stay.tank_id, one.time): one for one in lessons_in_turn(records.values(), models)
     }

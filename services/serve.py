@@ -18,10 +18,10 @@ from fermtwin.twin.batch.models import Models
 
 LOOK_FOR_RESTORE_SECONDS = 0.5
 COLLECT_EVERY_SECONDS = 10
-# With the defaults, the collector would walk every tank several times a minute, and stall the worker each time.
 FULL_COLLECTION_GROWTH = 1.03  # A full collection stops every thread, so it waits for this much growth.
+# With the defaults, the collector would walk every tank several times a minute, and stall the worker each time.
 GC_THRESHOLDS = (50_000, 20, 100)
-# With the default, each tensor operation would wait 5 ms during a scrape to get the interpreter back.
+# With the default, each large array operation would wait 5 ms during a scrape to get the interpreter back.
 THREAD_SWITCH_SECONDS = 0.0005
 # Windows sends SIGBREAK for Ctrl-Break, and other systems do not have it.
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]

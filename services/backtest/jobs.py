@@ -16,13 +16,12 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from fermtwin.control import Cellar
-from fermtwin.services.playback import tank_events, with_ticks
+from fermtwin.services.playback import records_of, tank_events, with_ticks
 from fermtwin.twin.batch.estimating import context_of
-from fermtwin.twin.batch.lessons import lesson_of
+from fermtwin.twin.batch.lessons import learn_from
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.forecast.precomputed import PrecomputedModel, WholeGrid
-from fermtwin.twin.record.batch_record import BatchRecord
 from fermtwin.twin.schema.batch_log import BatchLog
 from fermtwin.twin.schema.events import BatchLearnt, Input, SettingsChanged, TankInput, Tick
 from fermtwin.twin.schema.outputs import Output
@@ -60,8 +59,8 @@ class _Batch(NamedTuple):
     slots: int  # in which it was measured, which is about the number of its forecasts
 
 
-class Plan:
-    """The jobs of one backtest. The logs must be oldest first, and must not overlap in any tank."""
+class JobMaker:
+    """Makes the jobs of one backtest. The logs must be oldest first, and must not overlap in any tank."""
 
     def __init__(self, logs: Sequence[BatchLog], units: Units) -> None:
         batches = [_batch(position, log) for position, log in enumerate(logs)]
@@ -77,9 +76,8 @@ class Plan:
         """Yield each job as soon as the lessons that it needs have been drawn. `models.memory` learns them all."""
         batches, grids, slots, slots_left = [], [], 0, self.slots
         for batch in self._batches:
-            if record := _record_of(batch.events):
-                self._lessons.append(lesson_of(record, models))
-                models.memory.learn(self._lessons[-1])
+            for record in records_of([Tick(time=batch.events[-1].time), *batch.events]).values():
+                self._lessons.append(learn_from(record, models))
                 self._remembered.append(list(models.memory.batches.values()))
                 grids.append(WholeGrid(context_of(record), record.series().grid.ravel()))
             batches.append(batch)
@@ -106,10 +104,3 @@ def _batch(position: int, log: BatchLog) -> _Batch:
     events = tank_events([log])
     pitch = log.started.time
     return _Batch(position, events, len({slot_of((one.time - pitch).total_seconds() / 3600) for one in events}))
-
-
-def _record_of(events: Sequence[TankInput]) -> BatchRecord | None:
-    """Return the record that one batch's events leave, or None if its start is refused."""
-    cellar = Cellar()
-    cellar.keep_only_records()
-    return next(iter(cellar.process_with_results([Tick(time=events[-1].time), *events]).records.values()), None)

@@ -18,7 +18,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, TypeAdapter
 from threadpoolctl import threadpool_limits
 
-from fermtwin.services.backtest.jobs import Job, Plan, Progress
+from fermtwin.services.backtest.jobs import Job, JobMaker, Progress
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.errors import FermtwinError
@@ -48,8 +48,8 @@ class Backtest(NamedTuple):
 
 def run_backtest(logs: Sequence[BatchLog], models: Models, units: Units, progress: Progress) -> Backtest:
     """Run logs that are oldest first and do not overlap in any tank. The number of cores changes no output."""
-    plan, learning = Plan(logs, units), replace(models, memory=CellarMemory())
-    count = max(min(_core_count(), MOST_PROCESSES, len(logs), plan.slots // SLOTS_PER_PROCESS), 1)
+    maker, learning = JobMaker(logs, units), replace(models, memory=CellarMemory())
+    count = max(min(_core_count(), MOST_PROCESSES, len(logs), maker.slots // SLOTS_PER_PROCESS), 1)
     queue: Queue = SimpleQueue()
     done: dict[int, list[Output]] = {}
     with ExitStack() as stack:
@@ -58,9 +58,9 @@ def run_backtest(logs: Sequence[BatchLog], models: Models, units: Units, progres
         if count > 1:
             models.forecaster.save(folder / _FORECASTER_FILE)
             models.wine.save(folder / _WINE_FILE)
-        feeding = [threads.submit(_feed, _start_worker(folder, stack), queue, progress) for _ in range(count - 1)]
         try:
-            for numbered_job in enumerate(plan.jobs(learning)):
+            feeding = [threads.submit(_feed, _start_worker(folder, stack), queue, progress) for _ in range(count - 1)]
+            for numbered_job in enumerate(maker.jobs(learning)):
                 queue.put(numbered_job)
         finally:
             for _ in range(count):
@@ -81,8 +81,13 @@ def _start_worker(folder: Path, stack: ExitStack) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-P", "-m", __name__, str(folder)]
     # In a session of its own it gets no Ctrl-C, which this process answers for both.
     worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
-    stack.enter_context(worker)
-    stack.callback(worker.kill)
+
+    def stop() -> None:
+        worker.kill()
+        with suppress(OSError), worker:  # Closing its pipes fails if it left a job unread.
+            pass
+
+    stack.callback(stop)
     return worker
 
 
@@ -91,7 +96,7 @@ def _feed(worker: subprocess.Popen[bytes], queue: Queue, progress: Progress) -> 
     assert worker.stdin and worker.stdout
     done = {}
     for number, job in iter(queue.get, None):
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # It has died, as its answer will show.
             worker.stdin.write(_JOB.dump_json(job, exclude_none=True) + b"\n")
             worker.stdin.flush()
         answer = worker.stdout.readline()

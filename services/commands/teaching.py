@@ -44,15 +44,15 @@ def teach_missed_batches(queries: CellarQueries) -> Iterator[float]:
 
 def _latest_ended_ids(queries: CellarQueries) -> list[str]:
     """Return the ended batches for which the cellar's memory has room, in the order in which they ended."""
-    from fermtwin.twin.profiles.memory import KEPT_BATCHES, KEPT_PER_BRAND
+    from fermtwin.twin.profiles.memory import USED_BATCHES, USED_PER_BRAND
 
-    batches, _ = queries.archive.search(running=False, limit=KEPT_BATCHES)
+    batches, _ = queries.archive.search(running=False, limit=USED_BATCHES)
     counts: Counter[str] = Counter()
     record_ids = []
     for batch in sorted(batches, key=lambda batch: (batch.ended, batch.record_id), reverse=True):
         brand = (batch.brand or "").casefold()
         counts[brand] += 1
-        if not brand or counts[brand] <= KEPT_PER_BRAND:
+        if not brand or counts[brand] <= USED_PER_BRAND:
             record_ids.append(batch.record_id)
     return record_ids[::-1]
 
@@ -60,7 +60,7 @@ def _latest_ended_ids(queries: CellarQueries) -> list[str]:
 def _lessons(queries: CellarQueries, record_ids: Sequence[str]) -> Iterator[BatchLearnt]:
     from fermtwin.twin.batch.lessons import lessons_in_turn
     from fermtwin.twin.batch.models import Models
-    from fermtwin.twin.profiles.memory import KEPT_BATCHES
+    from fermtwin.twin.profiles.memory import USED_BATCHES
 
-    records = filter(None, map(queries.archive.record, record_ids[-KEPT_BATCHES:]))
+    records = filter(None, map(queries.archive.record, record_ids[-USED_BATCHES:]))
     return lessons_in_turn(records, queries.models or Models())

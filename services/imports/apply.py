@@ -19,7 +19,7 @@ from fermtwin.services.queries import CellarQueries
 from fermtwin.services.storage.errors import StorageError
 from fermtwin.services.storage.interface import Writer
 from fermtwin.twin.errors import InputError
-from fermtwin.twin.profiles.memory import KEPT_BATCHES
+from fermtwin.twin.profiles.memory import USED_BATCHES
 from fermtwin.twin.schema.events import Addition, BatchStarted, Note, Reading, RecordInput, Sample, TankInput, Transfer
 
 ENTRIES_AT_ONCE = 25  # A tank judges its batch again after each one.
@@ -40,7 +40,7 @@ def one_import_at_a_time(queries: CellarQueries) -> AbstractContextManager[objec
 
 def work_in(plan: Plan) -> int:
     """Return how much there is to do, counted in events, for a bar of progress."""
-    lessons = min(sum(step.kind == "history" for step in plan.steps), KEPT_BATCHES)
+    lessons = min(sum(step.kind == "history" for step in plan.steps), USED_BATCHES)
     return sum(step.event_count for step in plan.steps) + EVENTS_PER_LESSON * lessons
 
 

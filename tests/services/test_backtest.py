@@ -50,6 +50,16 @@ def test_two_processes_give_the_outputs_and_the_score_of_one_cellar(logs, on_two
     assert score == cellar.score() and sum(shares) == pytest.approx(1)
 
 
+def test_a_brands_oldest_batches_are_set_aside_as_one_cellar_does_it(monkeypatch):
+    monkeypatch.setattr("fermtwin.twin.profiles.memory.USED_PER_BRAND", 2)
+    logs = separated([log(number, 24 * number, f"FV{number}", until_h=97, every_h=24) for number in range(9)])
+    cellar = Cellar()
+    expected = cellar.process(events_of(logs))
+    outputs, _ = workers.run_backtest(logs, Models(), Units(), lambda share: None)
+    assert cellar.score().batches == 2
+    assert sorted(outputs, key=lambda one: one.batch_id) == sorted(expected, key=lambda one: one.batch_id)
+
+
 def test_a_process_that_dies_fails_the_backtest_and_leaves_no_batch_out_in_silence(logs, on_two_cores, monkeypatch):
     monkeypatch.setattr(workers.sys, "executable", "false")
     with pytest.raises(FermtwinError, match="ended with status 1"):

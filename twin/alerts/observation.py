@@ -61,10 +61,6 @@ class GravityTrend:
     fall_plato: float
     spread_plato: float  # between its highest and its lowest block
 
-    @property
-    def plato_per_day(self) -> float:
-        return 24 * self.fall_plato / self.hours
-
 
 @dataclass(frozen=True)
 class Gravity:

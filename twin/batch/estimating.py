@@ -87,7 +87,10 @@ class Estimator:
         return max(due, slot_of(changes_h[-1]))
 
     def foresight(self, series: CleanedSeries, result: InferenceResult | None = None) -> Foresight | None:
-        """Return what the LSTM foresees at the end of a series, if a sensor was reporting gravity then."""
+        """Return what the LSTM foresees at the end of a series, if a sensor was reporting gravity then.
+
+        Without the LSTM's `result` for that slot, this moves the LSTM's state there.
+        """
         if not self.record.history.is_sensed("plato", slot_of(series.hours)):
             return None
         if result is None:

@@ -60,9 +60,14 @@ def lessons_in_turn(records: Iterable[BatchRecord], models: Models) -> Iterator[
     """Yield the lessons of batches that no cellar has run, as one would have learnt them, the first to end first."""
     models = replace(models, memory=CellarMemory())
     for record in sorted(records, key=lambda record: record.course.ended or record.started.time):
-        learnt = lesson_of(record, models)
-        models.memory.learn(learnt)
-        yield learnt
+        yield learn_from(record, models)
+
+
+def learn_from(record: BatchRecord, models: Models) -> BatchLearnt:
+    """Draw a record's lesson, and add it to `models.memory`."""
+    learnt = lesson_of(record, models)
+    models.memory.learn(learnt)
+    return learnt
 
 
 def _lesson(record: BatchRecord, models: Models) -> Lesson | None:

@@ -15,7 +15,7 @@ from fermtwin.twin.estimate.paths import OUTLOOK_DAYS, Foresight, Futures, Paths
 from fermtwin.twin.estimate.prior import draw_prior
 from fermtwin.twin.formats.serialization import Vector
 from fermtwin.twin.profiles.expectations import Expectations
-from fermtwin.twin.profiles.memory import CellarMemory
+from fermtwin.twin.profiles.memory import CellarMemory, Relatives
 from fermtwin.twin.profiles.scores import Widening
 from fermtwin.twin.profiles.stays import usual_stay_h
 from fermtwin.twin.record.batch_record import BatchRecord
@@ -65,8 +65,8 @@ class Estimate:
     ) -> Self:
         """Estimate a batch from a series that has a gravity, and from the batches that had ended by then."""
         time = record.time_at(series.hours)
-        seen, relatives = Gravities.of(record, series), memory.relatives(record.started, time)
-        paths = Futures(draw_prior(Expectations(record.started), seen, relatives), seen, foresight).paths(plan)
+        seen, relatives, futures = _futures(record, series, memory, foresight, OUTLOOK_DAYS)
+        paths = futures.paths(plan)
         widening = memory.widening_at(time, seen.by_hand)
         plato, ends = np.sort(paths.plato), _percentiles(np.sort(paths.ends()))
         later_plato = plato[paths.ahead_days.searchsorted(LATER_DAYS)[:, None], _LEVEL_RANKS]
@@ -123,9 +123,8 @@ def unwidened_outlook(
     record: BatchRecord, series: CleanedSeries, memory: CellarMemory, foresight: Foresight | None, ahead_h: Array
 ) -> Array:
     """Return an estimate's `measured_at` for a few days ahead, before any widening, at a fraction of its cost."""
-    seen, relatives = Gravities.of(record, series), memory.relatives(record.started, record.time_at(series.hours))
-    curves = draw_prior(Expectations(record.started), seen, relatives)
-    paths = Futures(curves, seen, foresight, ahead_h.max() / 24).paths(())
+    *_, futures = _futures(record, series, memory, foresight, ahead_h.max() / 24)
+    paths = futures.paths(())
     return _interpolated(ahead_h, 24 * paths.ahead_days, _measured_percentiles(paths).ravel())
 
 
@@ -133,6 +132,14 @@ def widened(quantiles: Array, factor: float) -> Array:
     """Return rows of three percentiles, with the outer two `factor` times as far from the median."""
     median = quantiles[..., 1:2]
     return median + factor * (quantiles - median)
+
+
+def _futures(
+    record: BatchRecord, series: CleanedSeries, memory: CellarMemory, foresight: Foresight | None, days: float
+) -> tuple[Gravities, Relatives, Futures]:
+    """Return a batch's gravities, its relatives, and its curves followed through those gravities."""
+    seen, relatives = Gravities.of(record, series), memory.relatives(record.started, record.time_at(series.hours))
+    return seen, relatives, Futures(draw_prior(Expectations(record.started), seen, relatives), seen, foresight, days)
 
 
 def _interpolated(hours: Array, at_h: Array, rows: Array) -> Array:

@@ -69,7 +69,7 @@ class Paths(NamedTuple):
 class Futures:
     """A batch's curves, followed through its gravities, and ready to be run on under any temperatures."""
 
-    def __init__(self, curves: Array, seen: Gravities, foresight: Foresight | None, days: float = OUTLOOK_DAYS) -> None:
+    def __init__(self, curves: Array, seen: Gravities, foresight: Foresight | None, days: float) -> None:
         """The paths will run for `days`, which must reach the last of `WEIGHED_DAYS`."""
         self._seen, self._pace = seen, float(pace_at(np.array(seen.temp_c)))
         bank = FilterBank(curves, seen)

@@ -18,7 +18,7 @@ STEP_H = 6.0
 def usual_stay_h(relatives: Relatives, pitched: datetime, now_h: float) -> Interval | None:
     """Return the batch hour at which a batch that is still in its tank will leave it, or None if nothing says."""
     weights = relatives.weights(STAY_FADE)
-    stays_h, weekdays = relatives.table.stay_h[: len(weights)], relatives.table.end_weekday[: len(weights)]
+    stays_h, weekdays = relatives.table.stay_h[relatives.rows], relatives.table.end_weekday[relatives.rows]
     used = (weights > 0) & (now_h < stays_h) & (stays_h < LONGEST_STAY_H)
     weights, stays_h = weights[used], stays_h[used]
     if weights.sum() < LEAST_WEIGHT:
