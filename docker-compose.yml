@@ -44,6 +44,7 @@ services:
     command: [lookout, "http://fermtwin:8750"]
     environment:
       FERMTWIN_NOTIFY: ${FERMTWIN_NOTIFY:-}
+    volumes: [fermtwin:/var/lib/fermtwin:ro] # for the phones that were added on the page
     healthcheck: {disable: true} # it has no port
 
   simulator:

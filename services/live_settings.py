@@ -96,6 +96,13 @@ class LiveSettings:
         return self._registry.current if self._registry.is_loaded else Registry()
 
 
+def last_known_channels(given: Settings) -> dict[str, NotificationChannel]:
+    """Return the channels to which alerts go, for a process that must work when the service and its log do not."""
+    if given.is_given("notify"):
+        return {str(position): channel for position, channel in enumerate(channels_of(given))}
+    return {phone.address: channel for phone in KnownPhones(given.data).phones if (channel := _channel_or_none(phone))}
+
+
 def _channel_or_none(phone: Phone) -> NotificationChannel | None:
     """Check the address again, since the record may come from a backup or from another version of Apprise."""
     try:

@@ -54,16 +54,18 @@ def watch(
 
 
 def lookout(address: Annotated[str, typer.Argument(help="The service's, such as http://cellar:8750.")]) -> None:
-    """Tell the phones in FERMTWIN_NOTIFY when the service has died or hung. Best run on another machine."""
-    from fermtwin.services.notify.channels import channels_of
+    """Tell the phones when the service has died or hung. On another machine, name them in FERMTWIN_NOTIFY."""
+    from fermtwin.services.live_settings import last_known_channels
     from fermtwin.services.notify.watchdog import watch_service
     from fermtwin.services.settings import load_settings
 
     if not address.startswith(("http://", "https://")):
         raise InputError("give the service's address as http://HOST:PORT")
-    channels = channels_of(load_settings())
-    console.out.print(f"Looking out for {address}." if channels else "FERMTWIN_NOTIFY is empty: nobody will be told.")
-    watch_service(address, channels, console.print_error)
+    settings = load_settings()
+    console.out.print(f"Looking out for {address}.")
+    if not last_known_channels(settings):
+        console.print_error("there is nobody to tell yet: set FERMTWIN_NOTIFY, or add a phone on this machine's page")
+    watch_service(address, lambda: last_known_channels(settings), console.print_error)
 
 
 def accept_clock() -> None:

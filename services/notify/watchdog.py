@@ -5,7 +5,7 @@ A running service reports on itself. A dead one cannot, so `fermtwin lookout` po
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from http.client import HTTPException
 from typing import NoReturn
 from urllib.request import ProxyHandler, build_opener
@@ -70,12 +70,18 @@ class OutageNotice:
                 self._send_at = math.inf
 
 
-def watch_service(address: str, channels: Sequence[NotificationChannel], on_error: Callable[[str], None]) -> NoReturn:
-    """Poll a service for ever, and warn the channels when it has died. `on_error` gets each failure to notify."""
-    watchdogs = [Watchdog(channel) for channel in channels]
+def watch_service(
+    address: str, find_channels: Callable[[], Mapping[str, NotificationChannel]], on_error: Callable[[str], None]
+) -> NoReturn:
+    """Poll a service for ever, and warn the channels when it has died. `on_error` gets each failure to notify.
+
+    The channels are looked up at each poll, since people add phones. Each must keep its key.
+    """
+    watchdogs: dict[str, Watchdog] = {}
     while True:
+        watchdogs = {key: watchdogs.get(key) or Watchdog(channel) for key, channel in find_channels().items()}
         problem = _probe(address)
-        for watchdog in watchdogs:
+        for watchdog in watchdogs.values():
             try:
                 watchdog.report(problem)
             except FermtwinError as error:

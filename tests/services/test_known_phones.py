@@ -4,9 +4,11 @@ import asyncio
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
+import servers
 from fermtwin.services.app import real_service
 from fermtwin.services.backup import rotation
 from fermtwin.services.notify import notifier, watchdog
@@ -77,3 +79,21 @@ def test_a_phone_hears_once_of_backups_that_keep_failing(settings, pocket, monke
     serve_until(settings, lambda: pocket.rang, and_then_s=0.2)
     assert pocket.rang == ["fermtwin cannot make its daily backup"]
     assert "the copy is damaged" in pocket.posts[0]["message"]
+
+
+def test_a_lookout_tells_a_phone_that_was_added_on_the_page_after_it_began(settings, fermtwin, monkeypatch):
+    def pause(seconds):
+        if pocket.rang or len(pauses) > 5:
+            raise KeyboardInterrupt
+        if not pauses:
+            set_phone(settings, address=pocket.url)
+            serve_until(settings, (settings.data / "phones.json").exists)
+            monkeypatch.setattr(watchdog, "GRACE_SECONDS", 0)
+        pauses.append(seconds)
+
+    pauses = []
+    monkeypatch.setenv("FERMTWIN_DATA", str(settings.data))
+    monkeypatch.setattr(watchdog, "time", SimpleNamespace(monotonic=time.monotonic, sleep=pause))
+    with phone() as pocket:
+        assert "nobody to tell yet" in fermtwin("lookout", f"http://127.0.0.1:{servers.free_port()}").stderr
+    assert pocket.rang == ["fermtwin is not watching your tanks"]
