@@ -23,6 +23,7 @@ from fermtwin.control import Cellar
 from fermtwin.services.archive.archive import FILLING
 from fermtwin.services.backup.copying import open_log
 from fermtwin.services.storage.registry import ApiToken, Device, store, token_hash
+from fermtwin.services.storage.sqlite.folder import daily_backup_path
 from fermtwin.services.storage.topics import PARTITIONS, SNAPSHOTS
 from helpers import wait_for
 from history import KINDS, TANK_IDS, TANKS, History
@@ -162,6 +163,10 @@ def measure(is_on_kafka, history, states, release, fill_watched_s):
             print(f"  An upgrade, with Redis kept: {time_to_serve(site)}")
             lose_cache(site, positions, states, is_of_release=True)
             print(f"  An upgrade, with Redis emptied: {time_to_serve(site)}")
+        else:  # The fill would give way to the daily backup, which takes as long as the fill is watched.
+            backup = daily_backup_path(site.data, datetime.now(UTC))
+            backup.parent.mkdir()
+            backup.touch()
         register_floats(site)
         lose_cache(site, positions, states, is_of_release=False)
         service, taken = serve(site)
