@@ -6,7 +6,6 @@ commits nothing and always starts at the end, and the worker fetches by offset w
 
 import asyncio
 import logging
-from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from tempfile import TemporaryDirectory
@@ -56,9 +55,10 @@ class _CommittedConsumer(driver.Consumer):
 
         Faust spends as long on an event as the twin does on a reading.
         """
-        fetched, message = defaultdict(list), None
+        fetched: dict[Any, list[LogRecord]] = {}  # Faust looks up a key of its own, which a defaultdict would add.
+        message = None
         async for partition, message in super().getmany(timeout):
-            fetched[partition].append(LogRecord(message.offset, message.value))
+            fetched.setdefault(partition, []).append(LogRecord(message.offset, message.value))
         if message is not None:
             message.value = fetched  # type: ignore[assignment]
             yield message.tp, message
