@@ -6,6 +6,7 @@ import json
 import logging
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -18,7 +19,8 @@ from fermtwin.twin.batch.models import Models
 
 LOOK_FOR_RESTORE_SECONDS = 0.5
 COLLECT_EVERY_SECONDS = 10
-FULL_COLLECTION_GROWTH = 1.03  # A full collection stops every thread, so it waits for this much growth.
+FULL_COLLECTION_GROWTH = 1.03  # A full collection stops every thread, so it waits for this much growth,
+FULL_COLLECTION_TIME_SHARE = 0.01  # and takes at most this share of the time, even while thousands of tanks open.
 # With the defaults, the collector would walk every tank several times a minute, and stall the worker each time.
 GC_THRESHOLDS = (50_000, 20, 100)
 # With the default, each large array operation would wait 5 ms during a scrape to get the interpreter back.
@@ -91,18 +93,21 @@ def _stop_on_signals() -> Iterator[asyncio.Event]:
             signal.signal(number, handler)
 
 
-def _collect_periodically(live_blocks: int = 0) -> None:
+def _collect_periodically(live_blocks: int = 0, full_from: float = 0.0) -> None:
     """Collect young garbage now and every few seconds, and all of it whenever memory has grown past `live_blocks`.
 
     The collector counts objects, and would let the few cycles that hold Kafka's fetched bytes pile up for weeks. A
-    steady service would never reach its count for old garbage either, such as the twins of ended batches.
+    steady service would never reach its count for old garbage either, such as the twins of ended batches. No full
+    collection comes before `full_from`, by the monotonic clock.
     """
     gc.collect(1)
-    blocks = sys.getallocatedblocks()
-    if blocks > FULL_COLLECTION_GROWTH * live_blocks:
+    blocks, began = sys.getallocatedblocks(), time.monotonic()
+    if blocks > FULL_COLLECTION_GROWTH * live_blocks and began >= full_from:
         gc.collect()
         blocks = live_blocks = sys.getallocatedblocks()
-    asyncio.get_running_loop().call_later(COLLECT_EVERY_SECONDS, _collect_periodically, min(blocks, live_blocks))
+        full_from = began + (time.monotonic() - began) / FULL_COLLECTION_TIME_SHARE
+    loop = asyncio.get_running_loop()
+    loop.call_later(COLLECT_EVERY_SECONDS, _collect_periodically, min(blocks, live_blocks), full_from)
 
 
 class _JsonFormatter(logging.Formatter):

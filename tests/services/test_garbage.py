@@ -2,8 +2,11 @@
 
 import asyncio
 import gc
+import math
 import sys
 import weakref
+
+import pytest
 
 from fermtwin.services import serve
 
@@ -13,7 +16,8 @@ class Twin:
         self.itself, self.values = self, [float(number) for number in range(blocks)]
 
 
-def test_an_old_cycle_is_collected_once_memory_has_grown(monkeypatch):
+@pytest.mark.parametrize(("time_share", "is_due"), [(math.inf, True), (0.0001, False)])
+def test_an_old_cycle_is_collected_once_memory_has_grown_if_there_is_time(monkeypatch, time_share, is_due):
     async def is_freed():
         twin = Twin(blocks=1)
         serve._collect_periodically()
@@ -22,8 +26,9 @@ def test_an_old_cycle_is_collected_once_memory_has_grown(monkeypatch):
         return old() is None
 
     monkeypatch.setattr(serve, "COLLECT_EVERY_SECONDS", 0.01)
+    monkeypatch.setattr(serve, "FULL_COLLECTION_TIME_SHARE", time_share)
     gc.disable()
     try:
-        assert asyncio.run(is_freed())
+        assert asyncio.run(is_freed()) == is_due
     finally:
         gc.enable()
