@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-Advance = Callable[[float], None]
+Advance = Callable[[float], None]  # It is called with each amount of the work as that is done.
 # It is given a stage's name and its amount of work, or None if that is unknown. A command passes `progress_bar`.
 ShowProgress = Callable[[str, float | None], AbstractContextManager[Advance]]
 

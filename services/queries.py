@@ -68,9 +68,8 @@ class TankSummary(BaseModel):
     last_departed_id: str | None = Field(
         default=None, validation_alias=AliasPath("occupancy", "departed", -1, 0, "record", "id")
     )
-    waiting: list[
-        Annotated[TankInput, Field(discriminator="type")]
-    ] = []  # for the clock. Its readings may be out of date
+    # These events wait for the clock. A reading among them may have been taken since, by a tick in the journal.
+    waiting: list[Annotated[TankInput, Field(discriminator="type")]] = []
 
     @property
     def announced(self) -> bool:

@@ -305,7 +305,7 @@ class Cellar:
         changes = run_with_batched_inference(works, self._models.forecaster)
         for tank_id, has_changed in zip(tank_ids, changes, strict=True):
             if has_changed and self._state.tanks[tank_id].journal.is_open:
-                self._mark_read(tank_id)
+                self._mark_journalled(tank_id)
             elif has_changed:
                 self._mark_changed(tank_id)
             self._reschedule(tank_id)
@@ -451,7 +451,7 @@ class Cellar:
         self._state.tanks[tank_id].journal.close()
         self._statuses.pop(tank_id, None)
 
-    def _mark_read(self, tank_id: str) -> None:
+    def _mark_journalled(self, tank_id: str) -> None:
         """Note that a tank has changed only by what its journal holds."""
         self._changed.add(tank_id)
         if status := self._statuses.get(tank_id):

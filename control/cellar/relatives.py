@@ -104,7 +104,11 @@ def _comes_from(cause: Action, record_id: str) -> bool:
 
 
 def _may_correct_parent(record: BatchRecord, entry_id: str, cause: Action) -> bool:
-    """A child's pitch may be restated as the beer arrived, and a sheet speaks for each of its batches separately."""
+    """Return whether a correction to a child's entry is passed on to its parent.
+
+    One of the pitch is not, since a child's may be restated as the beer arrived. Nor is an imported one, since a sheet
+    states each of its batches separately.
+    """
     is_shareable = isinstance(record.entries[entry_id].event, Sample | Addition | Fill | Note)
     return is_shareable and entry_id not in record.parents and not cause.imported
 

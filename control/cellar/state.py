@@ -106,7 +106,7 @@ def catch_up(state: CellarState, saved: Mapping[str, bytes], models: Models) -> 
         if lines := saved.get(key, b""):
             steps = [_read(STEP, key, {key: line}) for line in lines.splitlines()]
             try:
-                run_with_batched_inference([tank.repeat(steps, config)], models.forecaster)
+                run_with_batched_inference([tank.replay_journal(steps, config)], models.forecaster)
             except MemoryError:
                 raise
             except Exception as error:  # A worker then replays the log, which sets only this tank aside.

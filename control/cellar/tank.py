@@ -212,7 +212,7 @@ class Tank:
         else:
             self.journal.close()
 
-    def repeat(self, steps: Iterable[JournalStep], config: CellarConfig) -> NeedsInference[None]:
+    def replay_journal(self, steps: Iterable[JournalStep], config: CellarConfig) -> NeedsInference[None]:
         """Take the steps of its journal again, after its state has been opened."""
         for now_h, clock, reading in steps:
             if self.batch and now_h is not None:

@@ -7,7 +7,7 @@ whole cellar's ticks and lessons among them.
 
 import heapq
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import attrgetter
@@ -17,6 +17,7 @@ from pydantic import Field
 
 from fermtwin.control import Cellar
 from fermtwin.services.playback import records_of, tank_events, with_ticks
+from fermtwin.services.progress import Advance
 from fermtwin.twin.batch.estimating import context_of
 from fermtwin.twin.batch.lessons import learn_from
 from fermtwin.twin.batch.models import Models
@@ -32,7 +33,6 @@ FEWEST_SLOTS, MOST_SLOTS = 100, 2_000  # of measurements in a job, unless one ba
 EVENTS_PER_STEP = 2_000  # Progress is reported once for this many.
 
 _time = attrgetter("time")
-Progress = Callable[[float], None]  # It is called with each share of the work as that is done.
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Job:
     grids: list[WholeGrid]  # of those batches
     share: float  # of the whole backtest
 
-    def run(self, models: Models, progress: Progress) -> list[Output]:
+    def run(self, models: Models, progress: Advance) -> list[Output]:
         cellar = Cellar(replace(models, forecaster=PrecomputedModel(models.forecaster, self.grids)))
         outputs = []
         for start in range(0, len(self.events), EVENTS_PER_STEP):

@@ -18,7 +18,8 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, TypeAdapter
 from threadpoolctl import threadpool_limits
 
-from fermtwin.services.backtest.jobs import Job, JobMaker, Progress
+from fermtwin.services.backtest.jobs import Job, JobMaker
+from fermtwin.services.progress import Advance
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.errors import FermtwinError
@@ -46,7 +47,7 @@ class Backtest(NamedTuple):
     score: CellarScore | None
 
 
-def run_backtest(logs: Sequence[BatchLog], models: Models, units: Units, progress: Progress) -> Backtest:
+def run_backtest(logs: Sequence[BatchLog], models: Models, units: Units, progress: Advance) -> Backtest:
     """Run logs that are oldest first and do not overlap in any tank. The number of cores changes no output."""
     maker, learning = JobMaker(logs, units), replace(models, memory=CellarMemory())
     count = max(min(_core_count(), MOST_PROCESSES, len(logs), maker.slots // SLOTS_PER_PROCESS), 1)
@@ -91,7 +92,7 @@ def _start_worker(folder: Path, stack: ExitStack) -> subprocess.Popen[bytes]:
     return worker
 
 
-def _feed(worker: subprocess.Popen[bytes], queue: Queue, progress: Progress) -> dict[int, list[Output]]:
+def _feed(worker: subprocess.Popen[bytes], queue: Queue, progress: Advance) -> dict[int, list[Output]]:
     """Give a worker one job after another, and return the outputs of each."""
     assert worker.stdin and worker.stdout
     done = {}

@@ -182,7 +182,7 @@ class Entry:
     def require_batch(self) -> None:
         """Refuse a sample for a tank with no batch, now or at its time, since a mistyped name would start one."""
         if self.queries.summary(self.tank_id).batch is None and self.record_at_its_time() is None:
-            self.queries.running_batch(self.tank_id)
+            self.queries.running_batch(self.tank_id)  # It raises the error that names the tank.
 
     def send(self, event: TankInput) -> None:
         """Send an event, wait until the twin has applied it, and print it."""

@@ -1,9 +1,10 @@
 """Trains the forecaster for the `train` command, on batches from the simulators or from a user's own logs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from fermtwin.services.progress import Advance
 from fermtwin.simulators.records import training_records
 from fermtwin.twin.forecast.examples import Example, Record, make_example
 from fermtwin.twin.forecast.fine_tuning import FineTuned, fine_tune
@@ -16,10 +17,8 @@ LEARNING_RATE = 6e-3
 CALIBRATION_SHARE = 0.05  # This share of the examples is kept back, to calibrate the forecast's ranges.
 SIMULATING_SHARE = 0.1  # Simulating takes about this share of the time, and training the rest.
 
-ProgressCallback = Callable[[float], None]  # It is called with each share of the work as that is done.
 
-
-def train_on_simulation(batches: int, seed: int, progress: ProgressCallback) -> Model:
+def train_on_simulation(batches: int, seed: int, progress: Advance) -> Model:
     """Train a new forecaster on this many simulated batches."""
     examples = _simulated_examples(batches, seed, lambda share: progress(SIMULATING_SHARE * share))
     held_out = max(round(CALIBRATION_SHARE * len(examples)), 1)
@@ -36,13 +35,13 @@ def train_on_simulation(batches: int, seed: int, progress: ProgressCallback) -> 
     return Model(network.weights(), {"simulated_batches": batches, "seed": seed})
 
 
-def train_on_logs(base: Model, logs: Sequence[BatchLog], seed: int, progress: ProgressCallback) -> FineTuned:
+def train_on_logs(base: Model, logs: Sequence[BatchLog], seed: int, progress: Advance) -> FineTuned:
     """Fine-tune `base` on a cellar's logs, and compare the result with it on the latest of them."""
     records = [Record.of(log) for log in sorted(logs, key=lambda log: log.started.time)]
     return fine_tune(base, records, lambda count: _simulated_examples(count, seed, lambda share: None), seed, progress)
 
 
-def _simulated_examples(batches: int, seed: int, progress: ProgressCallback) -> list[Example]:
+def _simulated_examples(batches: int, seed: int, progress: Advance) -> list[Example]:
     rng = np.random.default_rng(seed)
     examples = []
     for record in training_records(batches, seed):

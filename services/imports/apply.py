@@ -3,7 +3,7 @@
 An import that is cut short leaves whole pieces behind, and importing the sheet again adds the rest.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial
@@ -15,6 +15,7 @@ from fermtwin.services.commands.locks import locked
 from fermtwin.services.commands.records import add_histories, change_record, wait_for_archive
 from fermtwin.services.commands.sender import CommandPending, Commands, raise_refusal
 from fermtwin.services.imports.plan import Plan, Step
+from fermtwin.services.progress import Advance
 from fermtwin.services.queries import CellarQueries
 from fermtwin.services.storage.errors import StorageError
 from fermtwin.services.storage.interface import Writer
@@ -30,7 +31,6 @@ EVENTS_PER_LESSON = 100  # Learning from an ended batch takes about as long as s
 _IMPORT_LOCK = "the records, by an import,"  # It is no tank's name, and completes the sentence of a lock's error.
 
 Item = TypeVar("Item")
-Advance = Callable[[float], None]  # It is given each piece of `work_in` a plan that has been done.
 
 
 def one_import_at_a_time(queries: CellarQueries) -> AbstractContextManager[object]:
@@ -45,7 +45,10 @@ def work_in(plan: Plan) -> int:
 
 
 def apply_plan(plan: Plan, queries: CellarQueries, writer: Writer, advance: Advance = lambda count: None) -> list[str]:
-    """Send a plan's events, and return the reasons for any that were refused. One batch's trouble stops no other."""
+    """Send a plan's events, and return the reasons for any that were refused. One batch's trouble stops no other.
+
+    `advance` counts up to the plan's `work_in`.
+    """
     try:
         return _apply_steps(plan.steps, Commands(queries, writer), writer, advance)
     except (StorageError, CommandPending) as error:

@@ -3,7 +3,7 @@
 import hashlib
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -19,6 +19,7 @@ from fermtwin.services.imports.readings import NewReadings, match_readings
 from fermtwin.services.imports.sameness import Calendar
 from fermtwin.services.imports.sheet import Sheet, SheetBatch
 from fermtwin.services.processes.attachment import with_process
+from fermtwin.services.progress import Advance
 from fermtwin.services.queries import CellarQueries
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.record.batch_record import BatchRecord
@@ -81,7 +82,7 @@ def plan_import(
     by: str | None,
     tank_id: str | None = None,
     is_running: Mapping[str, bool] = {},
-    advance: Callable[[float], None] = lambda share: None,
+    advance: Advance = lambda share: None,
 ) -> Plan:
     """Plan the import of a sheet or, with a `tank_id`, of that tank's part of it.
 
@@ -140,7 +141,7 @@ class _Planner:
             for tank_id, since, until in zip(batch.tank_ids, times, [*times[1:], batch.last_time], strict=True):
                 self._presences[tank_id].append(_Presence(until, since, position))
 
-    def plan(self, advance: Callable[[float], None]) -> Plan:
+    def plan(self, advance: Advance) -> Plan:
         """Plan the batches that leave a tank before those that come into it."""
         found = find_records(self._queries, self._batches)
         self._unplanned = {known.record_id for known in found.values()}

@@ -101,7 +101,7 @@ class PartitionProcessor:
             self._save(assigned, is_last=True)
 
     def _saved_at(self, number: int) -> tuple[float, int]:
-        """Order the partitions by their last saves, so that those whose saves are slow cannot shut out the others."""
+        """Return a key that sorts partitions by their last saves, so that slow saves cannot shut out the others."""
         assigned = self.partitions.get(number)
         return assigned.state_manager.attempted_at if assigned else -math.inf, number
 

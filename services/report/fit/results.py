@@ -1,12 +1,13 @@
 """Fits the curves and the band of each batch or brand, and keeps the reason where there is no fit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
+from fermtwin.services.progress import Advance
 from fermtwin.twin.chemistry.units import Array
 from fermtwin.twin.curves.bands import prediction_band
 from fermtwin.twin.curves.brands import by_brand, fit_brand
@@ -70,7 +71,7 @@ def batch_result(log: BatchLog) -> FitResult:
     return FitResult("batch_id", log.started.batch_id, hours, plato, selection, band)
 
 
-def brand_results(logs: Sequence[BatchLog], advance: Callable[[float], None] = lambda share: None) -> list[FitResult]:
+def brand_results(logs: Sequence[BatchLog], advance: Advance = lambda share: None) -> list[FitResult]:
     """Fit each brand's pooled batches, and `advance` by its share. The brands with the most batches come first."""
     kept, left_out = by_brand(logs)
     if not kept:
