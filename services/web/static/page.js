@@ -86,7 +86,10 @@ async function refresh(answeredForm) {
   byId("lost").hidden = text !== null || document.body.dataset.shape === "trouble"; // That page says so itself.
   if (text === null || isPointerDown) return; // Redrawing under a finger would break off its tap.
   const fresh = new DOMParser().parseFromString(text, "text/html");
-  if (["shape", "units", "person"].some((name) => fresh.body.dataset[name] !== document.body.dataset[name])) {
+  const differs = (name) => fresh.body.dataset[name] !== document.body.dataset[name];
+  // A reload would drop a chosen file and its preview. Until that is sent or folded away, only the live parts change.
+  const isImporting = [...document.querySelectorAll("[type=file]")].some((one) => one.value && !one.closest("details:not([open])"));
+  if (differs("units") || differs("person") || (differs("shape") && !isImporting)) {
     // A reload would drop the reply that a form is waiting for, with any login in it, or the page that it leads to.
     const isPosting = [...document.forms].some((form) => form.ariaBusy && form !== answeredForm);
     if (!isPosting && performance.now() >= leavingUntil) location.reload();

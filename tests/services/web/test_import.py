@@ -297,7 +297,7 @@ def test_the_command_shows_a_preview_and_saves_nothing_unless_it_is_confirmed(im
     assert importer.held("K1") == "k1" and importer.samples("k1") == [12, 3]
 
 
-def test_in_a_browser_even_an_import_that_only_adds_is_confirmed(importer, browser, tmp_path):
+def test_in_a_browser_an_import_waits_to_be_confirmed_whatever_starts_meanwhile(importer, browser, tmp_path):
     (path := tmp_path / "cellar.csv").write_text("\n".join([HEADER, *rows("L1", "<b>l1", (70, 12, 18), (60, 3, 18))]))
     with browser.new_context() as context:
         address = importer.site.address
@@ -306,11 +306,15 @@ def test_in_a_browser_even_an_import_that_only_adds_is_confirmed(importer, brows
         )
         page = context.new_page()
         page.goto(f"{address}/round")
-        page.get_by_text("Import the cellar's log").click()
+        page.evaluate("document.getElementById('import').closest('details').open = true")
         page.get_by_label("File").set_input_files(path)
         page.get_by_role("button", name="Preview").click()
         page.get_by_label("Batch <b>l1 in L1, last measured").select_option("Still in its tank")
         page.get_by_text("Batch <b>l1 starts in L1").wait_for()
+        importer.confirm(rows("L2", "l2", (2, 12, 18), (1, 10, 18)))  # which gives the round a new row
+        wait_for(lambda: "L2" in importer.site.http.get(f"{address}/round").text)
+        page.evaluate("refresh()")
+        page.wait_for_timeout(300)  # for any reload to begin
         assert importer.held("L1") is None
         page.get_by_role("button", name="Import this").click()
         page.get_by_role("button", name="Import this").wait_for(state="hidden")
