@@ -144,7 +144,7 @@ def test_a_what_if_goes_by_the_earlier_batches_as_the_forecast_does(cellar):
 def test_a_batch_that_is_not_yet_measured_does_not_deny_its_brands_earlier_batches(cellar):
     with cellar.storage.open_writer() as writer:
         writer.write([BatchStarted(tank_id="FV2", time=datetime.now(UTC), batch_id="B4", brand=BRAND)])
-    wait_for(lambda: api(cellar, "batches/B4").status_code == 200)
+    wait_for(lambda: "B4" in api(cellar, "tanks/FV2").text)  # The archive may have it before the tank's page does.
     page = cellar.tank("FV2")
     assert "No batch of" not in page and "has not compared this batch with any earlier batch of &lt;i&gt;Pale" in page
     with cellar.storage.open_writer() as writer:
