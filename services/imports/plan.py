@@ -260,7 +260,10 @@ class _Planner:
         batch, record = self._batches[position], draft.record
         ended = record.entries[end_id].event.time
         tank_id = record.stay.tank_id
-        if batch.end or not batch.names_its_tank or self._occupant(batch.tank_ids[-1]):
+        if not batch.names_its_tank:
+            return False
+        self._withdraw_misnamed(batch, ended)
+        if batch.end or self._occupant(batch.tank_ids[-1]):
             return False
         is_held = any(held.id == record.id for held in self._queries.records_in(tank_id))
         can_return = is_held and not self._occupant(tank_id)
@@ -279,6 +282,25 @@ class _Planner:
         self._add_step("change", draft)
         self._plan_new(position, is_running=True)
         return True
+
+    def _withdraw_misnamed(self, batch: SheetBatch, ended: datetime) -> None:
+        """Withdraw the batch that an import began from this one's later rows, while they had a wrong name."""
+        tank_id = batch.tank_ids[-1]
+        occupant = self._occupant(tank_id)
+        if occupant is None or occupant.started.time < ended or occupant.id in self._unplanned:
+            return
+        if any(other.batch_id == occupant.started.batch_id for other in self._batches):
+            return
+        last_time = max(event.time for event in occupant.events())
+        is_covered = last_time <= batch.last_time or self._calendar.same_time(last_time, batch.last_time)
+        if not is_covered or not all(map(belongs_to_import, occupant.entries.values())):
+            return
+        draft = Draft(occupant, self._calendar, self._by)
+        # Its rows go first, or the batch that comes back would claim them beside the sheet's.
+        standing_ids = [entry_id for entry_id, entry in occupant.entries.items() if not entry.is_withdrawn]
+        if all(draft.withdraw(entry_id) for entry_id in reversed(standing_ids)):
+            self._add_step("change", draft)
+            self._occupants[tank_id] = None
 
     def _end_of(self, position: int, draft: Draft) -> datetime | None:
         """Return when a running batch ended, if the sheet says so or has another batch in its tank after it."""

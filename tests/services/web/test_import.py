@@ -349,3 +349,22 @@ def test_columns_are_chosen_on_a_phone_and_remembered(importer, browser, tmp_pat
     assert not importer.preview(lines, header=header.replace("north", "south"))["is_read"]
     monkeypatch.setenv("FERMTWIN_DATA", str(importer.site.storage.database.path.parent))
     assert "could each hold" not in fermtwin("batch", "import", path).stderr
+
+
+def test_correcting_a_mistyped_batch_name_in_the_last_row_brings_the_batch_back(importer):
+    earlier = rows("TY1", "typo1", (4, 12, 18), (3, 10, 18), (2, 7, 18))
+    importer.confirm(earlier)
+    importer.confirm([*earlier, *rows("TY1", "typo11", (1, 4, 18))])
+    assert importer.held("TY1") == "typo11"
+    said = importer.confirm([*earlier, *rows("TY1", "typo1", (1, 4, 18))])
+    assert importer.held("TY1") == "typo1" and importer.samples("typo1") == [12, 10, 7, 4]
+    assert "typo11" in said and not importer.queries.archive.named("typo11")
+
+
+def test_a_batch_that_a_person_has_worked_on_is_not_taken_for_a_mistyped_name(importer):
+    earlier = rows("TY2", "typo2", (4, 12, 18), (3, 10, 18), (2, 7, 18))
+    importer.confirm(earlier)
+    importer.confirm([*earlier, *rows("TY2", "typo22", (1, 4, 18))])
+    importer.send(Note(tank_id="TY2", time=NOW, note="Smells fine"))
+    importer.confirm([*earlier, *rows("TY2", "typo2", (1, 4, 18))])
+    assert importer.held("TY2") == "typo22"
