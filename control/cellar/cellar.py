@@ -27,6 +27,7 @@ from fermtwin.twin.schema.events import (
     ChillerInput,
     ChillerSet,
     Delivery,
+    Event,
     EventGroup,
     Input,
     InputsLost,
@@ -106,6 +107,10 @@ class Cellar:
 
     def process(self, events: Iterable[Input]) -> list[Output]:
         """Apply inputs, and return their outputs in the order of the inputs that caused them."""
+        events = list(events)
+        for event in events:
+            if not isinstance(event, Event):
+                raise InputError(f"a {type(event).__name__} is not an event: parse_input makes one from JSON")
         return self.process_with_results(events).outputs
 
     def process_with_results(self, events: Iterable[Input]) -> Processed:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fermtwin.control import Cellar
-from fermtwin.twin import BatchEnded, ModeSet, Reading, Sample, Tick, parse_output
+from fermtwin.twin import BatchEnded, InputError, ModeSet, Reading, Sample, Tick, parse_output
 from helpers import TANK, alerts, at, in_order, kinds, only, readings, run, s_curve, started, tick, unadvised
 
 
@@ -124,3 +124,10 @@ def test_any_temperature_leaves_a_checkpoint_that_opens(temp_c):
     cellar = Cellar()
     cellar.process(readings(2, temp_c=temp_c))
     assert Cellar.restore(cellar.checkpoint()).statuses() == cellar.statuses()
+
+
+def test_anything_but_an_event_is_refused_before_any_is_applied():
+    cellar = Cellar()
+    with pytest.raises(InputError, match="parse_input"):
+        cellar.process([started(), {"tank_id": TANK, "plato": 12}])
+    assert cellar.tank_count == 0

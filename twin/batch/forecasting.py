@@ -114,7 +114,10 @@ class Forecaster:
         record, hours, model = self.record, closing_hour(slot), self.models.forecaster.name
         series = record.series(slot)
         if series.plato is None or not np.isfinite(series.grid[:, TEMP]).any():
-            raise InputError(f"tank {record.started.tank_id} has no forecast from gravity and temperature yet")
+            lacking = "a gravity in its last two days" if series.plato is None else "any temperature"
+            raise InputError(
+                f"tank {record.started.tank_id} has no forecast from gravity and temperature yet, for want of {lacking}"
+            )
         points = sorted(plan, key=lambda point: point.hours)
         ahead_h = hours + SLOT_H * np.arange(1, STEPS + 1)
         plan_c = np.interp(ahead_h, [point.hours for point in points], [point.setpoint_c for point in points])
