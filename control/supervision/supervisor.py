@@ -310,6 +310,8 @@ class Supervisor:
         recipe = twin.started.recipe
         if recipe is None or not recipe.steps:
             return
+        if obs and obs.is_sample_doubted:  # A step cannot be undone in the tank, so it waits for the next sample.
+            obs = None
         step = self.recipe_progress.step(recipe)
         attenuation_percent, is_stable = 0.0, False
         if obs and obs.gravity and obs.gravity.has_started and not twin.alerts.readings_invalid:
@@ -413,7 +415,7 @@ def _allows(obs: BatchObservation, step_before: Step, step: Step) -> bool:
     gravity = obs.gravity
     assert gravity is not None
     attenuation_percent = gravity.attenuation_percent if gravity.has_started else 0
-    if not gravity_ends(step_before, attenuation_percent, _is_stable(obs, step_before)):
+    if not gravity_ends(step_before, attenuation_percent, _is_stable(obs, step_before)) or obs.is_sample_doubted:
         return False
     return step.kind != "crash" or shows_no_stall(gravity, obs, step_before)
 

@@ -16,6 +16,7 @@ from fermtwin.twin import (
     Transfer,
     Withdrawal,
 )
+from fermtwin.twin.formats.recipe_file import load_recipe
 from helpers import TANK, alerts, at, lines, only, readings, s_curve, started, tick, unadvised
 
 
@@ -326,3 +327,21 @@ def test_a_step_that_time_brought_on_after_a_slip_is_taken_back_with_the_slip():
     assert len(progress.began_h) == 3
     cellar.process([amend(34, "slip", plato=9.1)])
     assert len(progress.began_h) == 1
+
+
+@pytest.mark.parametrize(("next_plato", "moves_on"), [(9.2, False), (1.0, True)])
+def test_a_fall_that_no_ferment_explains_moves_the_recipe_on_only_once_the_next_sample_agrees(next_plato, moves_on):
+    cellar = Cellar()
+    pitch = started(style="Lager", og_plato=12, recipe=load_recipe("lager"))
+    cellar.process([tick(48.1), pitch, sample(26, 11.4, temp_c=11), sample(48, 1.042, temp_c=11), tick(50)])
+    progress = cellar.tank(TANK).supervisor.recipe_progress
+    assert len(progress.began_h) == 1  # That was 1.042 SG, sent as °P.
+    cellar.process([tick(72.1), sample(72, next_plato, temp_c=11), tick(74)])
+    assert (len(progress.began_h) > 1) == moves_on
+
+
+def test_a_fast_ferment_moves_its_recipe_on_at_its_first_low_sample():
+    cellar = Cellar()
+    pitch = started(style="Pale Ale", og_plato=12, recipe=load_recipe("ale"))
+    cellar.process([tick(48.1), pitch, sample(24, 11, temp_c=19), sample(48, 4, temp_c=19), tick(50)])
+    assert len(cellar.tank(TANK).supervisor.recipe_progress.began_h) == 2

@@ -8,6 +8,8 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+
 from fermtwin.twin.alerts.gravity_rise import Rise, unexplained_rise
 from fermtwin.twin.alerts.residual_sugar import SugarAnalysis, highest_final_plato
 from fermtwin.twin.alerts.stages import stage_of
@@ -26,6 +28,7 @@ BLOCK_H = 6.0  # Gravities are compared as medians over this long.
 LONGEST_SENSOR_GAP_H = 8.0  # A sensor with a longer gap has not watched gravity throughout.
 MOVED_PLATO = 0.5  # Gravity has moved once it changes by more than this, which a float's wander does not.
 CHILLED_DEADBAND_PLATO = 1.5  # This takes its place in a chilled tank, since cooling shifts some sensors by 1 °P.
+DOUBTED_FALL_PLATO = 2.0  # A sample that falls by more than this is doubted if it is below the estimate's interval.
 SAW_PITCH_H = 8.0  # A first gravity this soon after the pitch shows what the sensor read in the wort.
 LATEST_WORT_H = 240.0  # With no stated original gravity, a batch that is first measured after this was beer by then.
 LATE_WORT_H = 48.0  # So was one that is first measured after this,
@@ -152,6 +155,19 @@ class BatchObservation:
     def gravity(self) -> Gravity | None:
         """The batch's gravity, or None unless this slot has one."""
         return self.latest_gravity if self.series.has(PLATO) else None
+
+    @cached_property
+    def is_sample_doubted(self) -> bool:
+        """Whether this slot's sample has fallen further than the estimate can believe, as a mistyped one may."""
+        gravity = self.gravity
+        if gravity is None or not self.by_hand:
+            return False
+        before_plato = self.series.before(PLATO, self.hours - BLOCK_H)
+        if (gravity.og_plato if before_plato is None else before_plato) - gravity.plato <= DOUBTED_FALL_PLATO:
+            return False
+        return self.estimate is not None and bool(
+            gravity.plato < self.estimate.measured_at(np.array([self.hours]))[0, 0]
+        )
 
     @cached_property
     def day_plato(self) -> float | None:
