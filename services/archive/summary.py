@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fermtwin.twin.schema.events import Product
+from fermtwin.twin.schema.recipe import Product
 
 
 class ArchivedBatch(BaseModel):

@@ -34,6 +34,7 @@ from fermtwin.twin.chemistry.units import to_celsius
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema import events
 from fermtwin.twin.schema.outputs import AlertKind, Stage, TeachableKind
+from fermtwin.twin.schema.recipe import Product
 
 if TYPE_CHECKING:
     from fermtwin.services.queries import CellarQueries
@@ -46,7 +47,7 @@ app = typer.Typer(help="Start and end batches, make and correct entries, answer 
 def start(
     tank: TankId,
     batch_id: Annotated[str, typer.Argument(metavar="BATCH")],
-    product: events.Product | None = None,
+    product: Product | None = None,
     brand: str | None = None,
     style: str | None = None,
     plato: Plato = None,

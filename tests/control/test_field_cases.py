@@ -6,6 +6,7 @@ import pytest
 
 from fermtwin.control import Cellar
 from fermtwin.twin import Addition, BatchEnded, Note, Sample, Withdrawal
+from fermtwin.twin.formats.recipe_file import load_recipe
 from fermtwin.twin.profiles.styles import style_of
 from fermtwin.twin.schema.references import Reference
 from helpers import TANK, alerts, at, in_order, kinds, lines, only, readings, run, s_curve, started, tick, unadvised
@@ -408,3 +409,40 @@ def test_a_float_that_foam_throws_about_for_an_hour_is_not_taken_for_two():
         return 12 + 5 * (round(6 * hours) % 2) * (20 < hours < 21.2)
 
     assert warnings(run(unadvised(og_plato=12), readings(30, thrown, every_h=1 / 6))) == []
+
+
+@pytest.mark.parametrize(
+    ("og_plato", "stops_plato", "facts"),
+    [
+        (24, 2, {}),
+        (24, 0.8, {"brand": "Estate Tannat"}),
+        (24, 0, {"recipe": load_recipe("red-wine")}),
+        (18, 4, {"recipe": load_recipe("white-wine")}),
+    ],
+)
+def test_a_must_that_stops_sweet_is_stuck_though_nobody_called_it_a_wine(og_plato, stops_plato, facts):
+    stream = samples(500, lines((10, og_plato), (150, stops_plato)), 20)
+    raised = kinds(run(unadvised(og_plato=og_plato, **facts), stream))
+    assert "stuck" in raised and "finished" not in raised
+
+
+def test_a_strong_batch_of_no_stated_product_that_ends_dry_is_tested_for_sugar_and_not_diacetyl():
+    [finished] = alerts(run(unadvised(og_plato=24), samples(400, lines((10, 24), (150, -1.5)), 24)), "finished")
+    assert "residual sugar" in finished.advice and "diacetyl" not in finished.advice
+
+
+def test_a_style_outranks_the_product_of_a_borrowed_recipe():
+    facts = {"style": "Kölsch", "og_plato": 12, "recipe": load_recipe("white-wine")}
+    assert "finished" in kinds(run(unadvised(**facts), samples(400, lines((10, 12), (120, 2.4)), 15)))
+
+
+def test_bourbon_is_a_wash_unless_it_flavours_a_beer():
+    assert [style_of(name).product for name in ("Bourbon", "Bourbon Stout")] == ["wash", "beer"]
+
+
+@pytest.mark.parametrize(("later_plato", "stands"), [(2.5, True), (2.3, False)])
+def test_a_sample_that_has_fallen_by_more_than_its_error_takes_a_finish_back(later_plato, stands):
+    curve = lines((10, 12.4), (97, 2.7), (217, 2.7), (241, later_plato))
+    outputs = run(unadvised(style="Pale Ale", og_plato=12.4), samples(242, curve, 19))
+    changes = [alert.state for alert in alerts(outputs, "finished", state=None)]
+    assert changes == (["raised"] if stands else ["raised", "cleared"])

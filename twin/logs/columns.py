@@ -88,6 +88,7 @@ RARER_NAMES = {
     "batch_id": "charge chargennummer chargennr sud sudnummer brassin lote partida lotto cotta",
     "tank_id": "gartank behalter cuve fermenteur tanque deposito fermentador serbatoio vasca fermentatore",
     "brand": "biersorte rezept recette receta ricetta",
+    "style": "variety varietal grape grapes grapevariety rebsorte cepage variedad vitigno",
     "og_plato": "stammwurze densiteinitiale densidadinicial densitainiziale",
     "note": "anmerkung anmerkungen remarque comentario observaciones commento commenti osservazioni",
 }

@@ -18,7 +18,8 @@ from fermtwin.twin.logs.rejections import OVERLONG, Rejections
 from fermtwin.twin.logs.table import Table
 from fermtwin.twin.logs.timeline import TimeColumns, Timeline
 from fermtwin.twin.schema.base import MAX_NAME_LENGTH
-from fermtwin.twin.schema.events import Addition, BatchEnded, Note, Product
+from fermtwin.twin.schema.events import Addition, BatchEnded, Note
+from fermtwin.twin.schema.recipe import Product
 
 _WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")  # A program that takes batch 1960 for a number writes 1960.0.
 _ENDED = {"completed", "complete", "packaged", "archived", "closed", "ended", "dumped"}

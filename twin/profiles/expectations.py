@@ -10,8 +10,7 @@ from fermtwin.twin.schema.lessons import Normal
 from fermtwin.twin.schema.references import Reference
 
 RECIPE_MARGIN_PERCENT = 6.0  # A batch may end this many points short of, or beyond, its recipe's attenuation.
-STRONGEST_USUAL_BEER_PLATO = 19.0  # A stronger batch than this with no product may be a wine.
-STRONG_LEAST_ATTENUATION = 0.9  # It should reach this attenuation.
+STRONGEST_USUAL_BEER_PLATO = 19.0  # A stronger batch than this with no product may be a wine, and should reach 0 °P.
 DRY_WINE_PLATO = -0.9  # A wine should end at or below this.
 CIDER_PLATO_PER_PLATO = 0.18  # A weaker must has less alcohol to make it light, and ends this much higher for each °P.
 CIDER_ENDS_AT_ZERO_PLATO = 15.0  # By that rule, a must of this original gravity ends at zero.
@@ -25,8 +24,13 @@ _NO_PROFILE = Profile()
 
 
 def batch_style(started: BatchStarted) -> Style:
+    """Return a batch's row in the table of styles. Its recipe fills in what its own facts leave open."""
     recipe = started.recipe
-    return style_of(started.style, started.product, started.yeast_strain or (recipe and recipe.yeast_strain))
+    yeast_strain = started.yeast_strain or (recipe and recipe.yeast_strain)
+    style = style_of(started.style, started.product, yeast_strain)
+    if style.product is None and recipe and recipe.product:
+        return style_of(started.style, recipe.product, yeast_strain)
+    return style
 
 
 @dataclass(frozen=True)
@@ -102,11 +106,18 @@ class Expectations:
         whole_fall_plato = og_plato - self.highest_final_plato(og_plato)
         return min(STARTED_PLATO, max(LEAST_START_FALL_PLATO, whole_fall_plato))
 
+    def style_at_finish(self, og_plato: float, plato: float) -> Style:
+        """Return the style that says how to confirm a finish. No strong beer comes down to zero."""
+        return style_of(None, "wine") if self._may_be_must(og_plato) and plato <= 0 else self.style
+
+    def _may_be_must(self, og_plato: float) -> bool:
+        return self.style.product is None and og_plato > STRONGEST_USUAL_BEER_PLATO
+
     def _style_final_plato(self, og_plato: float) -> float:
         if self.style.ends_dry:
             return max(DRY_WINE_PLATO, CIDER_PLATO_PER_PLATO * (CIDER_ENDS_AT_ZERO_PLATO - og_plato))
-        if self.style.product is None and og_plato > STRONGEST_USUAL_BEER_PLATO:
-            return og_plato * (1 - STRONG_LEAST_ATTENUATION)
+        if self._may_be_must(og_plato):
+            return 0.0
         return og_plato * (1 - self.style.least_attenuation)
 
 

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
-from fermtwin.twin.schema.events import Product
+from fermtwin.twin.schema.recipe import Product
 
 Family = Literal[
     "ale",

@@ -23,7 +23,7 @@ from fermtwin.twin.schema.outputs import AlertKind, PlanPoint, Stage, TeachableK
 from fermtwin.twin.schema.ranges import LAB_RANGES, RANGES, Celsius, OgPlato, Ph, Plato, SugarGL, within
 from fermtwin.twin.schema.ranges import Amount as Amount
 from fermtwin.twin.schema.ranges import AmountUnit as AmountUnit
-from fermtwin.twin.schema.recipe import Recipe
+from fermtwin.twin.schema.recipe import Product, Recipe
 from fermtwin.twin.schema.references import Reference
 
 MAX_INPUT_BYTES = 16_384
@@ -34,7 +34,6 @@ USUAL_CALIBRATION_C = 20.0  # of a hydrometer
 LONGEST_APPROVAL = timedelta(hours=12)
 LONGEST_SNOOZE = timedelta(days=7)
 FURTHEST_BOOKING = timedelta(days=400)
-Product = Literal["beer", "wine", "wash"]
 Method = Literal["hydrometer", "density_meter", "refractometer", "nir"]
 AdditionKind = Literal["sugar", "fruit", "dry_hop", "nutrient", "yeast", "water", "other"]
 Operation = Literal["spund", "harvest_yeast", "crash", "press"]

@@ -9,6 +9,8 @@ from fermtwin.twin.schema.base import AnyCase, Message, Name
 from fermtwin.twin.schema.outputs import Stage, TaskAction
 from fermtwin.twin.schema.ranges import Amount, AmountUnit, OgPlato, Ph, Plato
 
+Product = Literal["beer", "wine", "wash"]
+
 CRASH_BELOW_C = 7.0  # a step this far under an earlier one stops the yeast, whatever it is called
 SLOWEST_RAMP_C_PER_H = 0.01
 USUAL_RAMP_C_PER_H = 0.5
@@ -92,6 +94,7 @@ class Recipe(Message):
     steps: list[Step] = Field(default_factory=list, max_length=MAX_STEPS)
     og_plato: OgPlato | None = Field(default=None, description="The original gravity that is aimed for")
     yeast_strain: Name | None = None
+    product: Annotated[Product | None, AnyCase] = Field(default=None, description="For a batch that names none")
     # An event with no id is known by its JSON, which must stay the same for a recipe that was stored without tasks.
     tasks: list[Task] = Field(default_factory=list, max_length=MAX_TASKS, exclude_if=lambda tasks: not tasks)
 

@@ -20,6 +20,7 @@ from fermtwin.twin.logs.headers import recognise
         ("temp_c", "f", "Avg. beer temperature (°F);T (°F)"),
         ("setpoint_c", "c", "Solltemperatur °C;Température de consigne (°C);Beer temp setpoint (C)"),
         ("time", None, "log_time;Date de prélèvement;Fecha y hora;Data e ora;Datum/Uhrzeit;last_changed"),
+        ("style", None, "Variety;Grape variety;Rebsorte;Cépage;Variedad;Vitigno"),
         ("batch_id", None, "Lot Code;N° de lot;Sud-Nr.;Lote"),
     ],
 )

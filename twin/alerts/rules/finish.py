@@ -21,6 +21,7 @@ STEADY_SPREAD_PLATO = 0.27  # It also varies by no more than this, which is one 
 STILL_TO_FALL_PLATO = 0.4  # The estimate must find a further fall of this unlikely,
 FALLING_PROBABILITY = 0.15  # which means no more likely than this,
 FALLING_WITHIN_H = 504.0  # within this long.
+FALLEN_IN_ERRORS = 3.0  # A sample takes a finish back by falling this many times its standard error, or by 0.5 °P.
 RISEN_PLATO = 1.5  # A smaller rise is the sensor's, unless it takes the batch out of its expected range.
 
 
@@ -33,9 +34,10 @@ def judge_finish(obs: BatchObservation) -> Iterator[Verdict]:
         return
     trend = obs.trend(steady_h(obs))
     if trend and _has_held(trend, obs) and _will_stay(gravity, obs):
-        held_h, check = trend.hours + obs.block_h, phrase(obs.expected.style.confirm)
+        style = obs.expected.style_at_finish(gravity.og_plato, gravity.plato)
+        held_h, check = trend.hours + obs.block_h, phrase(style.confirm)
         message = phrase("finished", plato=gravity.plato, hours=held_h, extent=gravity.extent, check=check)
-        to_test = ("diacetyl",) if obs.expected.style.tests_diacetyl else ()
+        to_test = ("diacetyl",) if style.tests_diacetyl else ()
         yield Raise("finished", Finding("info", message, plato=gravity.plato, quantities=to_test))
 
 
@@ -44,11 +46,18 @@ def _judge_finished(finding: Finding, gravity: Gravity | None, obs: BatchObserva
     change_plato = (obs.series.level(PLATO, 2 * BLOCK_H) or 0) - (finding.plato or 0)
     if gravity and change_plato > (RISEN_PLATO if gravity.is_in_range else obs.deadband_plato):
         yield Clear("finished", phrase("risen_since_finish", plato=change_plato))
-    elif gravity and change_plato < -obs.deadband_plato:
+    elif gravity and round(-change_plato, 3) > _fallen_after_plato(obs):
         yield Clear("finished", phrase("fallen_since_finish", plato=-change_plato))
     elif finding.quantities and obs.chilled:
         message = Phrase(finding.message.code, {**finding.message.values, "check": phrase("confirm_crashed")})
         yield Raise("finished", replace(finding, message=message, quantities=()))
+
+
+def _fallen_after_plato(obs: BatchObservation) -> float:
+    """Return the fall that takes a finish back. A sample shows a smaller one than a float can."""
+    if not obs.by_hand or obs.chilled:
+        return obs.deadband_plato
+    return min(round(FALLEN_IN_ERRORS * float(obs.series.gravity_noise_plato()[-1]), 3), obs.deadband_plato)
 
 
 def steady_h(obs: BatchObservation) -> float:
