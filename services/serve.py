@@ -1,4 +1,4 @@
-"""The process of `fermtwin serve`: its signals, its log lines and its garbage collector. `app` builds the service."""
+"""The process of `fermtwin serve`: its signals and its log lines. `app` builds the service."""
 
 import asyncio
 import gc
@@ -6,23 +6,18 @@ import json
 import logging
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from fermtwin.services.app import real_service
 from fermtwin.services.backup.handover import is_handover_requested
+from fermtwin.services.garbage import collect_periodically, collect_seldom
 from fermtwin.services.settings import Settings
 from fermtwin.services.web import first_user
 from fermtwin.twin.batch.models import Models
 
 LOOK_FOR_RESTORE_SECONDS = 0.5
-COLLECT_EVERY_SECONDS = 10
-FULL_COLLECTION_GROWTH = 1.03  # A full collection stops every thread, so it waits for this much growth,
-FULL_COLLECTION_TIME_SHARE = 0.01  # and takes at most this share of the time, even while thousands of tanks open.
-# With the defaults, the collector would walk every tank several times a minute, and stall the worker each time.
-GC_THRESHOLDS = (50_000, 20, 100)
 # With the default, each large array operation would wait 5 ms during a scrape to get the interpreter back.
 THREAD_SWITCH_SECONDS = 0.0005
 # Windows sends SIGBREAK for Ctrl-Break, and other systems do not have it.
@@ -53,7 +48,7 @@ def run_service(settings: Settings, models: Models, uses_wall_clock: bool) -> No
             await service.worker.run(interrupted)
 
     async def run() -> None:
-        _collect_periodically()
+        collect_periodically()
         with _stop_on_signals() as stop:
             while not stop.is_set():
                 if is_wanted_by_restore():
@@ -65,7 +60,7 @@ def run_service(settings: Settings, models: Models, uses_wall_clock: bool) -> No
 
     gc.collect()
     gc.freeze()  # The libraries stay for good, so the collector need not walk them.
-    gc.set_threshold(*GC_THRESHOLDS)
+    collect_seldom()
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     _set_up_logging()
     asyncio.run(run())
@@ -91,23 +86,6 @@ def _stop_on_signals() -> Iterator[asyncio.Event]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
-
-
-def _collect_periodically(live_blocks: int = 0, full_from: float = 0.0) -> None:
-    """Collect young garbage now and every few seconds, and all of it whenever memory has grown past `live_blocks`.
-
-    The collector counts objects, and would let the few cycles that hold Kafka's fetched bytes pile up for weeks. A
-    steady service would never reach its count for old garbage either, such as the twins of ended batches. No full
-    collection comes before `full_from`, by the monotonic clock.
-    """
-    gc.collect(1)
-    blocks, began = sys.getallocatedblocks(), time.monotonic()
-    if blocks > FULL_COLLECTION_GROWTH * live_blocks and began >= full_from:
-        gc.collect()
-        blocks = live_blocks = sys.getallocatedblocks()
-        full_from = began + (time.monotonic() - began) / FULL_COLLECTION_TIME_SHARE
-    loop = asyncio.get_running_loop()
-    loop.call_later(COLLECT_EVERY_SECONDS, _collect_periodically, min(blocks, live_blocks), full_from)
 
 
 class _JsonFormatter(logging.Formatter):

@@ -19,6 +19,7 @@ from pydantic import Field, TypeAdapter
 from threadpoolctl import threadpool_limits
 
 from fermtwin.services.backtest.jobs import Job, JobMaker
+from fermtwin.services.garbage import collect_seldom
 from fermtwin.services.progress import Advance
 from fermtwin.twin.batch.models import Models
 from fermtwin.twin.chemistry.units import Units
@@ -109,6 +110,7 @@ def _feed(worker: subprocess.Popen[bytes], queue: Queue, progress: Advance) -> d
 
 
 def _serve_jobs(folder: Path) -> None:
+    collect_seldom()
     threadpool_limits(1)
     models = Models(load_model(folder / _FORECASTER_FILE), load_wine_model(folder / _WINE_FILE))
     for line in sys.stdin.buffer:

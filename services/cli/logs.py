@@ -26,6 +26,7 @@ from fermtwin.services.cli.options import (
     recipe_from,
     with_log_options,
 )
+from fermtwin.services.garbage import collect_seldom
 from fermtwin.services.playback import events_of, fair_bands, separated, tank_events, with_lessons
 from fermtwin.twin.schema.events import SettingsChanged, to_json
 from fermtwin.twin.schema.outputs import Output
@@ -74,6 +75,7 @@ def backtest(
     references: ReferencesFile = None,
 ) -> None:
     """Run logs through the twin directly, and score its forecasts against simple baselines."""
+    collect_seldom()
     logs = _prepare(files, options, out, recipe, references)
     from fermtwin.services.backtest.workers import run_backtest
     from fermtwin.services.presentation.outlook import score_lines

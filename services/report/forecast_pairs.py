@@ -1,7 +1,9 @@
 """Pairs each forecast with what then happened, and with what simple baselines would have predicted."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from statistics import linear_regression
 from typing import Literal
 
@@ -52,18 +54,19 @@ def sensor_pairs(
         return pairs
     series = record.series[quantity]
     until_h = _scored_until_h(record)
+    level = cache(series.level)  # Forecasts that follow each other ask for the same half hours.
     for forecast in record.forecasts:
         fan, now_h = getattr(forecast, quantity), forecast.hours
-        if fan is None or not FIRST_H <= now_h <= until_h or series.level(now_h - FRESH_H, now_h) is None:
+        if fan is None or not FIRST_H <= now_h <= until_h or level(now_h - FRESH_H, now_h) is None:
             continue
         last_value = series.latest(now_h, SLOT_H)
-        slope_per_h = _slope_per_h(series, now_h)
+        slope_per_h = _slope_per_h(level, now_h)
         assert last_value is not None
         for horizon_h in horizons_h:
             # At the shortest horizon the window narrows, so that it holds nothing that the forecast had seen.
             within_h = min(TRUTH_WITHIN_H, horizon_h / 2)
             at_h = now_h + horizon_h
-            if (truth := series.level(at_h - within_h, at_h + within_h)) is not None:
+            if (truth := level(at_h - within_h, at_h + within_h)) is not None:
                 step = slot_of(horizon_h)
                 trend = last_value - slope_per_h * TREND_FADES_H * math.expm1(-horizon_h / TREND_FADES_H)
                 pair = ForecastPair(at_h, truth, fan.low[step], fan.median[step], fan.high[step], last_value, trend)
@@ -91,10 +94,10 @@ def outlook_pairs(record: BatchRecord) -> list[ForecastPair]:
     return pairs
 
 
-def _slope_per_h(series: Series, now_h: float) -> float:
+def _slope_per_h(level: Callable[[float, float], float | None], now_h: float) -> float:
     """Return the recent trend, fitted to half-hour medians so that a fast sensor's spikes do not tilt it."""
     ends_h = [now_h - SLOT_H * back for back in range(round(TREND_OVER_H / SLOT_H))]
-    levels = {end_h: level for end_h in ends_h if (level := series.level(end_h - SLOT_H, end_h)) is not None}
+    levels = {end_h: value for end_h in ends_h if (value := level(end_h - SLOT_H, end_h)) is not None}
     return linear_regression(list(levels), list(levels.values())).slope if len(levels) > 2 else 0.0
 
 

@@ -105,7 +105,8 @@ class BatchObservation:
     """A batch's measurements up to one slot, its forecast from there, and what is expected of it."""
 
     series: CleanedSeries
-    make_forecast: Callable[[], ForecastAndEstimate]
+    # It is handed the observation, since a closure over that would be a cycle for the garbage collector to find.
+    make_forecast: Callable[["BatchObservation"], ForecastAndEstimate]
     expected: Expectations
     mass_balance: MassBalance
     lab: LabResults
@@ -117,7 +118,7 @@ class BatchObservation:
     @cached_property
     def _made(self) -> ForecastAndEstimate:
         """For a past slot this may run the LSTM over the whole batch, so a rule asks for it only when it matters."""
-        return self.make_forecast()
+        return self.make_forecast(self)
 
     @property
     def forecast(self) -> Forecast:

@@ -66,7 +66,7 @@ class Forecaster:
         request = self.estimator.request(obs.series)
         hopped_h = self._hopped_h(obs.hours, alerts)
         made, result = self._forecast((yield request), obs, hopped_h)
-        return ClosedSlot(replace(obs, make_forecast=lambda: made), result, diagnosis, hopped_h)
+        return ClosedSlot(replace(obs, make_forecast=lambda _: made), result, diagnosis, hopped_h)
 
     def observe_past(
         self, slot: int, alerts: AlertStates, limits_at: LimitsAt, looks_ahead: bool
@@ -75,7 +75,7 @@ class Forecaster:
         record, hours = self.record, closing_hour(slot)
         merged, hopped_h = record.history.merged(slot + 1), self._hopped_h(hours, alerts)
 
-        def make_forecast() -> ForecastAndEstimate:
+        def make_forecast(obs: BatchObservation) -> ForecastAndEstimate:
             [result] = self.models.forecaster.run([self.estimator.request(obs.series)])
             return self._forecast(result, obs, hopped_h)[0]
 
