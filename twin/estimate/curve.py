@@ -73,6 +73,11 @@ def parameters_of(curves: Iterable[FittedCurve | None]) -> Array:
     return parameters
 
 
+def bounded(parameters: Array) -> Array:
+    """Return curves' parameters within their limits. `np.clip` is several times slower on small arrays."""
+    return np.minimum(np.maximum(parameters, LOWEST_CURVE), HIGHEST_CURVE)
+
+
 def pace_at(temp_c: Array, per_c: float = PACE_PER_C) -> Array:
     """Return how many thermal days pass in one day at a temperature."""
     dormancy = DORMANCY_PER_C * np.maximum(DORMANT_BELOW_C - temp_c, 0)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import leastsq
 
 from fermtwin.twin.chemistry.units import Array
-from fermtwin.twin.estimate.curve import HIGHEST_CURVE, LOWEST_CURVE, Curves
+from fermtwin.twin.estimate.curve import Curves, bounded
 from fermtwin.twin.estimate.gravities import Gravities
 
 FIT_NOISE_PLATO = 0.25
@@ -22,7 +22,7 @@ def fit_curve(seen: Gravities, og_plato: float, usual: Array, spread: Array) -> 
 
     def residuals(trials: Array) -> Array:
         """Each row of `trials` is a curve, and then how far it starts above `og_plato`."""
-        curves, top_plato = Curves(_bounded(trials[:, None, :-1])), og_plato + trials[:, -1:]
+        curves, top_plato = Curves(bounded(trials[:, None, :-1])), og_plato + trials[:, -1:]
         left, slope = curves.left(seen.thermal_days)
         fall_plato = top_plato * curves.attenuation
         noise_plato = np.hypot(FIT_NOISE_PLATO, fall_plato * slope * seen.timing_days)
@@ -36,7 +36,7 @@ def fit_curve(seen: Gravities, og_plato: float, usual: Array, spread: Array) -> 
         stepped = residuals(trial + steps)
         return (stepped[1:] - stepped[0]) / STEP
 
-    start = np.append(_bounded(usual), 0)
+    start = np.append(bounded(usual), 0)
     steps = STEP * np.eye(len(start) + 1, len(start), -1)
     fitted, *_ = leastsq(
         lambda trial: residuals(trial[None])[0],
@@ -49,8 +49,4 @@ def fit_curve(seen: Gravities, og_plato: float, usual: Array, spread: Array) -> 
         diag=1 / np.append(spread * FIT_SPREADS, unseen_plato),
         factor=FIRST_STEP_SHARE,
     )
-    return _bounded(fitted[:-1])
-
-
-def _bounded(parameters: Array) -> Array:
-    return np.minimum(np.maximum(parameters, LOWEST_CURVE), HIGHEST_CURVE)
+    return bounded(fitted[:-1])

@@ -5,14 +5,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from fermtwin.twin.chemistry.units import Array
-from fermtwin.twin.estimate.curve import (
-    ATTENUATION,
-    HIGHEST_CURVE,
-    LOG_FALL_DAYS,
-    LOG_LAG_DAYS,
-    LOG_REACH,
-    LOWEST_CURVE,
-)
+from fermtwin.twin.estimate.curve import ATTENUATION, LOG_FALL_DAYS, LOG_LAG_DAYS, LOG_REACH, bounded
 from fermtwin.twin.estimate.draws import choose, draws
 from fermtwin.twin.estimate.fitting import fit_curve
 from fermtwin.twin.estimate.gravities import Gravities
@@ -51,7 +44,7 @@ def draw_prior(expected: Expectations, seen: Gravities, relatives: Relatives) ->
     # Each parameter's values lie together in memory, which is what the filters read.
     curves = (middles.T.take(chosen, axis=1) + spreads.T.take(chosen, axis=1) * draws().curves).T
     _stop_some_short(curves)
-    return np.minimum(np.maximum(curves, LOWEST_CURVE), HIGHEST_CURVE)
+    return bounded(curves)
 
 
 def _earlier_curves(

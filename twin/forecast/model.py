@@ -96,28 +96,35 @@ class Model:
 
     def _encode(self, requests: Sequence[ForecastRequest]) -> tuple[list[Array | None], list[Origin]]:
         """Return each request's new state, and its last slot. Those with as many rows to read go together."""
+        rows, is_last_read = [], []
         by_length = defaultdict(list)
-        read_rows = [is_read(request.grid)[request.start :] for request in requests]
-        rows = []
-        for position, (request, is_wanted) in enumerate(zip(requests, read_rows, strict=True)):
+        for position, request in enumerate(requests):
+            is_wanted = is_read(request.grid)[request.start :]
             rows.append(np.append(request.start + is_wanted[:-1].nonzero()[0], len(request.grid) - 1))
+            is_last_read.append(is_wanted[-1])
             by_length[len(rows[-1])].append(position)
-        states: list[Array | None] = [None] * len(requests)
-        origins = {}
+        encoded: dict[int, tuple[Array, Origin]] = {}
         for length, positions in by_length.items():
             size = min(TANKS_PER_CALL, max(SLOTS_PER_CALL // length, 1))
-            for together in (positions[start : start + size] for start in range(0, len(positions), size)):
-                group = [requests[at] for at in together]
-                inputs = [make_inputs(requests[at].grid, requests[at].context, rows[at]) for at in together]
-                before = np.array([np.zeros(STATE_SHAPE) if one.state is None else one.state for one in group])
-                features, styles = np.array([one.features for one in inputs]), [one.context.style for one in group]
-                encoded, after = encode(self._layers, features, styles, tuple(before.transpose(1, 2, 0, 3)))
-                lasts = zip(together, inputs, encoded[:, -1].copy(), np.array(after).transpose(2, 0, 1, 3), strict=True)
-                for at, one, last, state in lasts:
-                    origins[at] = Origin(last, one.anchors[-1], one.setpoint_c[-1])
-                    if read_rows[at][-1]:  # Otherwise later forecasts must not depend on this one's having been made.
-                        states[at] = state
-        return states, [origins[at] for at in range(len(requests))]
+            for start in range(0, len(positions), size):
+                together = positions[start : start + size]
+                results = self._encode_together([requests[at] for at in together], [rows[at] for at in together])
+                encoded.update(zip(together, results, strict=True))
+        # The state after a row that is not read is dropped, or later forecasts would depend on this one's being made.
+        states = [encoded[at][0] if is_last_read[at] else None for at in range(len(requests))]
+        return states, [encoded[at][1] for at in range(len(requests))]
+
+    def _encode_together(
+        self, requests: Sequence[ForecastRequest], rows: Sequence[np.ndarray]
+    ) -> Iterator[tuple[Array, Origin]]:
+        """Yield the new state and the last slot of each request, from one call of the network."""
+        inputs = [make_inputs(one.grid, one.context, its_rows) for one, its_rows in zip(requests, rows, strict=True)]
+        features, styles = np.array([one.features for one in inputs]), [one.context.style for one in requests]
+        before = np.array([np.zeros(STATE_SHAPE) if one.state is None else one.state for one in requests])
+        encoded, after = encode(self._layers, features, styles, tuple(before.transpose(1, 2, 0, 3)))
+        states = np.array(after).transpose(2, 0, 1, 3)
+        for one, last, state in zip(inputs, encoded[:, -1].copy(), states, strict=True):
+            yield state, Origin(last, one.anchors[-1], one.setpoint_c[-1])
 
     def _decode(
         self, origins: Sequence[Origin], states: Sequence[Array | None], changes_c: Sequence[Array] = ()
