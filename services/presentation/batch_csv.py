@@ -32,6 +32,7 @@ _UNIT_LABELS = {
     "g_per_l": "g/L",
     "g_per_hl": "g/hL",
     "lb_per_bbl": "lb/bbl",
+    "lb_per_1000_gal": "lb/1000 gal",
     "million_cells_per_ml": "million cells/mL",
     "million_cells_per_ml_per_plato": "million cells/mL/°P",
 }

@@ -49,6 +49,7 @@ AMOUNT_UNITS = {
     "g_per_l": "g/L",
     "g_per_hl": "g/hL",
     "lb_per_bbl": "lb/bbl",
+    "lb_per_1000_gal": "lb/1000 gal",
 }
 PITCH_RATE_UNITS = {
     "million_cells_per_ml_per_plato": "million cells/mL/°P",

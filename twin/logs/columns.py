@@ -148,7 +148,8 @@ _UNIT_SPELLINGS = {
     "volume_l": "l litres=l liters=l hl bbl bbls=bbl barrels=bbl gal gallons=gal",
     "amount": "g gram=g grams=g kg kgs=kg kilos=kg oz ounces=oz lb lbs=lb pound=lb pounds=lb ml l litre=l litres=l "
     "liter=l liters=l gal gallon=gal gallons=gal gl=g_per_l gperl=g_per_l ghl=g_per_hl gperhl=g_per_hl "
-    "lbbbl=lb_per_bbl lbsbbl=lb_per_bbl lbperbbl=lb_per_bbl",
+    "lbbbl=lb_per_bbl lbsbbl=lb_per_bbl lbperbbl=lb_per_bbl lb1000gal=lb_per_1000_gal "
+    "lbs1000gal=lb_per_1000_gal lbper1000gal=lb_per_1000_gal lbkgal=lb_per_1000_gal lbskgal=lb_per_1000_gal",
     "utc_offset": "h",
     "real_extract_plato": _GRAVITY,
     "hydrometer_temp_c": _TEMPERATURE,

@@ -34,7 +34,7 @@ _KIND_WORDS: dict[AdditionKind, str] = {
     "water": "water dilution wasser eau agua",
 }
 _NOTHING_ADDED = {"no", "n", "nil", "nothing", "false", "0", "00"}
-_AMOUNT_IN_NAME = re.compile(r"(?<![\w.,-])\d[\d.,]* ?[a-z]+(?: ?/ ?[a-z]+)?\b", re.IGNORECASE)
+_AMOUNT_IN_NAME = re.compile(r"(?<![\w.,-])\d[\d.,]* ?[a-z]+(?: ?/ ?(?:1,?000 ?)?[a-z]+)?\b", re.IGNORECASE)
 _GENERATION = re.compile(r"(?:g|gen|generation|#)?\.? ?(\d{1,4})(?:[.,]0)?(?:st|nd|rd|th)?(?: gen\w*)?", re.IGNORECASE)
 _PITCH_RATE = re.compile(
     r"(\d{1,3}(?:[, ]\d{3}){2,}|[1-9]\d{1,2}[, ]\d{3}|\d*[.,]?\d+(?:e[-+]?\d\d?)?)(.*)", re.IGNORECASE
@@ -76,7 +76,8 @@ def amount_in(table: Table, row: int, faults: list[str]) -> Fields:
     unit = unit or (unit_of("amount", unit_cell) if unit_cell else column.unit)
     if not 0 < amount <= MAX_AMOUNT or unit is None:
         faults.append(
-            f"{column.header} {cell!r:.40} is not an amount in g, kg, oz, lb, mL, L, gal, g/L, g/hL or lb/bbl"
+            f"{column.header} {cell!r:.40} is not an amount in g, kg, oz, lb, mL, L, gal, g/L, g/hL, lb/bbl "
+            "or lb/1000 gal"
         )
         return {}
     return {"amount": amount, "amount_unit": unit}

@@ -19,7 +19,7 @@ from fermtwin.twin.schema.ranges import LAB_RANGES
 _FIELDS_IN_THOUSANDS = ("hours", "co2_ppm", "ethanol_ppm", "volume_l", "extract_kg")
 _MAX_CELL_LENGTH = 50  # Longer text is no number, and would make the patterns slow.
 _MAX_MAGNITUDE = 1e15  # A larger value is no measurement, and could overflow in a conversion.
-_NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(\D*)", re.IGNORECASE)
+_NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?) ?(\D*(?:/ ?1,?000 ?gal)?)", re.IGNORECASE)
 _THOUSANDS_BY_DECIMAL_MARK = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(?![\d,])"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([. ']\d{3})+(?![\d.])"),

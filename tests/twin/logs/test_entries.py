@@ -42,6 +42,10 @@ def test_notes_and_additions_become_entries_and_are_played(read):
         ("Additions", "40 kg of cane sugar", ("sugar", "cane sugar", 40, "kg")),
         ("Additions", "Citra T90 (2 lb/bbl)", ("dry_hop", "Citra T90", 2, "lb_per_bbl")),
         ("Ingredient,Type,Dose", "Idaho 7,Dry hop,4 g/L", ("dry_hop", "Idaho 7", 4, "g_per_l")),
+        ("Addition,Amount,Unit", "DAP,2,lb/1000 gal", ("nutrient", "DAP", 2, "lb_per_1000_gal")),
+        ("Addition,Dose", 'DAP,"2.5 lbs/1,000 gal"', ("nutrient", "DAP", 2.5, "lb_per_1000_gal")),
+        ("Addition,Amount (lb/kgal)", "DAP,2", ("nutrient", "DAP", 2, "lb_per_1000_gal")),
+        ("Additions", "DAP 2 lb/1000 gal", ("nutrient", "DAP", 2, "lb_per_1000_gal")),
         ("Addition", "Biofine", ("other", "Biofine", None, None)),
     ],
 )
