@@ -23,7 +23,7 @@ from fermtwin.services.progress import Advance
 from fermtwin.services.queries import CellarQueries
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.record.batch_record import BatchRecord
-from fermtwin.twin.schema.events import EntryInput, Note, RecordInput, Transfer, parse_input, to_json
+from fermtwin.twin.schema.events import BatchStarted, EntryInput, Note, RecordInput, Transfer, parse_input, to_json
 from fermtwin.twin.schema.outputs import output_id
 
 
@@ -284,23 +284,34 @@ class _Planner:
         return True
 
     def _withdraw_misnamed(self, batch: SheetBatch, ended: datetime) -> None:
-        """Withdraw the batch that an import began from this one's later rows, while they had a wrong name."""
+        """Undo what an import made of a batch's later rows while they had a wrong name: a new batch, or a move."""
         tank_id = batch.tank_ids[-1]
         occupant = self._occupant(tank_id)
-        if occupant is None or occupant.started.time < ended or occupant.id in self._unplanned:
+        if occupant is None or occupant.stay.since < ended:
             return
-        if any(other.batch_id == occupant.started.batch_id for other in self._batches):
+        if occupant.id in self._unplanned or any(one.batch_id == occupant.started.batch_id for one in self._batches):
             return
-        last_time = max(event.time for event in occupant.events())
-        is_covered = last_time <= batch.last_time or self._calendar.same_time(last_time, batch.last_time)
-        if not is_covered or not all(map(belongs_to_import, occupant.entries.values())):
+        stays = occupant.course.stays
+        if len(stays) > 1 and self._occupant(stays[-2].tank_id):
+            return
+        made_here = {
+            entry_id: entry
+            for entry_id, entry in occupant.entries.items()
+            if tank_id in (entry.event.tank_id, getattr(entry.event, "to_tank_id", None))
+            if entry.event.time >= occupant.stay.since and not entry.is_withdrawn
+        }
+        arrivals = [key for key, entry in made_here.items() if isinstance(entry.event, BatchStarted | Transfer)]
+        if len(arrivals) != 1 or not all(map(belongs_to_import, made_here.values())):
+            return
+        last_time = max(entry.event.time for entry in made_here.values())
+        if last_time > batch.last_time and not self._calendar.same_time(last_time, batch.last_time):
             return
         draft = Draft(occupant, self._calendar, self._by)
         # Its rows go first, or the batch that comes back would claim them beside the sheet's.
-        standing_ids = [entry_id for entry_id, entry in occupant.entries.items() if not entry.is_withdrawn]
-        if all(draft.withdraw(entry_id) for entry_id in reversed(standing_ids)):
-            self._add_step("change", draft)
+        row_ids = [entry_id for entry_id in made_here if entry_id not in arrivals]
+        if all(draft.withdraw(entry_id) for entry_id in [*row_ids, *arrivals]):
             self._occupants[tank_id] = None
+            self._add_step("change", draft)
 
     def _end_of(self, position: int, draft: Draft) -> datetime | None:
         """Return when a running batch ended, if the sheet says so or has another batch in its tank after it."""

@@ -368,3 +368,14 @@ def test_a_batch_that_a_person_has_worked_on_is_not_taken_for_a_mistyped_name(im
     importer.send(Note(tank_id="TY2", time=NOW, note="Smells fine"))
     importer.confirm([*earlier, *rows("TY2", "typo2", (1, 4, 18))])
     assert importer.held("TY2") == "typo22"
+
+
+def test_correcting_a_name_that_was_another_tanks_batch_puts_both_back(importer):
+    importer.confirm(rows("TY3", "typo3", (6, 12, 18), (5, 9, 18), (2.5, 7, 18)), name="three.csv")
+    earlier = rows("TY4", "typo4", (4, 14, 18), (3, 10, 18), (2, 7, 18))
+    importer.confirm(earlier)
+    importer.confirm([*earlier, *rows("TY4", "typo3", (1, 4, 18))])
+    assert (importer.held("TY3"), importer.held("TY4")) == (None, "typo3")
+    importer.confirm([*earlier, *rows("TY4", "typo4", (1, 4, 18))])
+    assert (importer.held("TY3"), importer.held("TY4")) == ("typo3", "typo4")
+    assert (importer.samples("typo3"), importer.samples("typo4")) == ([12, 9, 7], [14, 10, 7, 4])
