@@ -24,7 +24,9 @@ SECTIONS = {
     "`sensor_fault` and `unit_mismatch`": ["twin.alerts.rules.sensors", "twin.series.validation"],
     "`low_battery`": ["twin.alerts.battery"],
     "Advice": ["control.planning.advisor", "control.planning.envelope", "control.planning.washback"],
-    "Commands": [f"control.supervision.{name}" for name in ("supervisor", "guard", "plant_reports", "crash")],
+    "Commands": [
+        f"control.supervision.{name}" for name in ("supervisor", "evidence", "guard", "plant_reports", "crash")
+    ],
 }
 _INTRODUCTION = """# Thresholds
 

@@ -16,6 +16,7 @@ from fermtwin.twin.schema.recipe import Step
 
 STALLS: tuple[AlertKind, ...] = ("late_start", "sluggish", "stuck")
 LAG_H = 24.0  # A batch that has not started may be crashed only this soon, when none is called late to start.
+AGREED_AFTER_H = 12.0  # A gravity is borne out by another that agrees with it at least this much later.
 BRISK_PLATO_PER_DAY = 1.0  # A batch with sugar left may be crashed while it falls this fast, as no sluggish one does.
 
 
@@ -76,6 +77,9 @@ class ApprovedCrash:
 
 def shows_no_stall(gravity: Gravity, obs: BatchObservation, last_step: Step) -> bool:
     """Return whether a batch is in its expected range, where its recipe asks for the crash, or plainly at work."""
+    ends_h = [obs.alerts.cleared_h[kind] for kind in ("stuck", "sluggish") if kind in obs.alerts.cleared_h]
+    if any(0 <= obs.hours - end_h < AGREED_AFTER_H for end_h in ends_h):
+        return False  # The gravity that has ended a stall may be mistyped.
     if gravity.above_expected_final_plato <= 0:
         return True
     if last_step.attenuation_percent and gravity.attenuation_percent >= last_step.attenuation_percent:

@@ -86,10 +86,10 @@ class RecipeProgress:
             began_h, evidence_h={step: max(at_h - shift_h, 0) for step, at_h in self.evidence_h.items()}
         )
 
-    def go_back(self) -> None:
-        """Return to the step before, since the present one should not have begun."""
-        self.began_h.pop()
-        self.evidence_h.pop(len(self.began_h), None)
+    def take_back(self, index: int) -> None:
+        """Return to before a step that should not have begun. Those that have begun since go with it."""
+        del self.began_h[index:]
+        self.evidence_h = {step: at_h for step, at_h in self.evidence_h.items() if step < index}
         self.timed_out = self.crash_waiting = False
 
     def target_c(self, recipe: Recipe, hours: float) -> float:

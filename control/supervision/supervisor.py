@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from fermtwin.control.planning.advice import Advice
-from fermtwin.control.planning.advisor import Advisor
+from fermtwin.control.planning.advisor import GRAVITY_STANDS_H, Advisor
 from fermtwin.control.planning.deadline import Deadline, judge_deadline
 from fermtwin.control.planning.envelope import reported_setpoint_c
+from fermtwin.control.supervision import evidence
 from fermtwin.control.supervision.allocation import Allocated
-from fermtwin.control.supervision.crash import STALLS, ApprovedCrash, shows_no_stall
+from fermtwin.control.supervision.crash import STALLS, ApprovedCrash
 from fermtwin.control.supervision.guard import LEASE, LONGEST_HOLD, READ_BACK_C, Guard, HeldTooLong
 from fermtwin.control.supervision.modes import State, Trigger, next_state
 from fermtwin.control.supervision.plant_reports import PlantReports
-from fermtwin.control.supervision.recipe_progress import RecipeProgress, gravity_ends
-from fermtwin.twin.alerts.observation import BLOCK_H, BatchObservation
+from fermtwin.control.supervision.recipe_progress import RecipeProgress
+from fermtwin.twin.alerts.observation import BatchObservation
 from fermtwin.twin.alerts.record import AlertRecord
 from fermtwin.twin.alerts.verdicts import Clear, Finding, Raise
 from fermtwin.twin.batch.batch_twin import BatchTwin, Judged
@@ -24,14 +25,13 @@ from fermtwin.twin.chemistry.units import Units
 from fermtwin.twin.errors import InputError
 from fermtwin.twin.schema.events import Allocation, Approval, CrashApproval, Decline, Mode, Reading, TankBooked
 from fermtwin.twin.schema.outputs import Proposal, Setpoint, output_id, setpoint_at
-from fermtwin.twin.schema.recipe import Recipe, Step
+from fermtwin.twin.schema.recipe import Recipe
 from fermtwin.twin.series.grid import SLOT_H, TEMP
 from fermtwin.twin.wording.phrase import Phrase, phrase
 
 LOOK_AHEAD_H = 0.25  # A command is the plan's value this far ahead, which is when its lease ends.
 UNPRESSED_PROBABILITY = 0.98  # A chiller may slow a booked tank that is this sure to be in time.
-STABLE_FALL_PLATO = 0.15  # For a recipe's `stable_hours`, gravity may fall by this.
-STABLE_SPREAD_PLATO = 0.3  # It may vary by this.
+LONGEST_UNSAMPLED_H = 96.0  # With no sample to plan from, the recipe is followed until the last one is this old.
 
 
 @dataclass
@@ -191,11 +191,10 @@ class Supervisor:
         for index, evidence_h in sorted(steps.evidence_h.items(), reverse=True):
             if recipe is None or evidence_h < judged.from_h - SLOT_H:
                 break
-            if any(_allows(obs, recipe.steps[index - 1], recipe.steps[index]) for obs in judged.with_gravity):
+            if any(evidence.allows(obs, recipe.steps[index - 1], recipe.steps[index]) for obs in judged.with_gravity):
                 break
             was_crashing = was_crashing or steps.step(recipe).kind == "crash"
-            while len(steps.began_h) > index:  # The steps that time has brought on since go with it.
-                steps.go_back()
+            steps.take_back(index)
         if not was_crashing:
             return []
         self.withdraw_crash()
@@ -310,12 +309,14 @@ class Supervisor:
         recipe = twin.started.recipe
         if recipe is None or not recipe.steps:
             return
-        if obs and obs.is_sample_doubted:  # A step cannot be undone in the tank, so it waits for the next sample.
+        if obs and obs.is_sample_doubted:  # The next sample decides.
             obs = None
+        if obs and not twin.alerts.readings_invalid:
+            self._take_back_contradicted(recipe, obs)
         step = self.recipe_progress.step(recipe)
         attenuation_percent, is_stable = 0.0, False
         if obs and obs.gravity and obs.gravity.has_started and not twin.alerts.readings_invalid:
-            attenuation_percent, is_stable = obs.gravity.attenuation_percent, _is_stable(obs, step)
+            attenuation_percent, is_stable = obs.gravity.attenuation_percent, evidence.is_stable(obs, step)
         if self.crash and not self.crash.still_holds(twin):
             self.withdraw_crash()
         may_crash = self.crash is not None and self.crash.may_begin(twin, obs, step)
@@ -329,6 +330,16 @@ class Supervisor:
             was_approved_ahead = recipe.steps[index].kind == "crash" and not (self.crash and self.crash.was_due)
             if (needed_gravity or was_approved_ahead) and (gravity_h := twin.history.last_h("plato")) is not None:
                 steps.evidence_h[index] = min(gravity_h, hours)
+
+    def _take_back_contradicted(self, recipe: Recipe, obs: BatchObservation) -> None:
+        """Go back over the steps that a mistyped sample, or a float's glitch, has begun. A crash is never undone so."""
+        steps = self.recipe_progress
+        for index, evidence_h in sorted(steps.evidence_h.items(), reverse=True):
+            if steps.step(recipe).kind == "crash" or not evidence.contradicts(obs, recipe.steps[index - 1], evidence_h):
+                return
+            steps.take_back(index)
+            self.offered = {}
+            self.advisor.replan()
 
     def disengage(self, twin: BatchTwin, cause: Phrase) -> list[AlertRecord]:
         """Stop commanding until a person arms the tank again, and raise `control_fault`."""
@@ -390,10 +401,24 @@ class Supervisor:
         if self.approval:
             return setpoint_at(self.approval.plan, hours)
         if proposal is None or proposal.status == "failed" or proposal.expires_at <= now:
-            return phrase("no_plan")
+            return self._wanted_without_plan_c(twin, hours)
         if self.allocated:  # Looking ahead at each new allocation would draw more than the tank's share.
             return self.allocated.advice.proposal.at(twin.hours_at(now))
         return proposal.at(hours)
+
+    def _wanted_without_plan_c(self, twin: BatchTwin, hours: float) -> float | Phrase:
+        """Return the recipe's temperature if only a sample is lacking, as over a weekend, or else the reason."""
+        sampled_h = twin.history.last_h("plato")
+        if self.guard is None or sampled_h is None or twin.now_h - sampled_h < GRAVITY_STANDS_H:
+            return phrase("no_plan")
+        recipe, steps = self._recipe(twin), self.recipe_progress
+        target_c = steps.target_c(recipe, hours)
+        if steps.step(recipe).kind == "crash":
+            return target_c
+        if twin.now_h - sampled_h > LONGEST_UNSAMPLED_H:
+            return phrase("no_gravity", hours=twin.now_h - sampled_h)
+        # A plan for speed runs warmer than its recipe, and yeast that is cooled late may stop.
+        return max(target_c, self.guard.setpoint_c) if recipe.aim == "speed" else target_c
 
     def _out_of_touch(self, time: datetime) -> Phrase | None:
         """Find a long gap in both commands and reports. After one, nobody knows what the tank has been through."""
@@ -408,21 +433,3 @@ class Supervisor:
         if recipe is None:
             raise InputError("there are no limits to keep within: give a recipe, or wait for the first proposal")
         return recipe
-
-
-def _allows(obs: BatchObservation, step_before: Step, step: Step) -> bool:
-    """Return whether a slot's gravity is good cause to go from one step to the next."""
-    gravity = obs.gravity
-    assert gravity is not None
-    attenuation_percent = gravity.attenuation_percent if gravity.has_started else 0
-    if not gravity_ends(step_before, attenuation_percent, _is_stable(obs, step_before)) or obs.is_sample_doubted:
-        return False
-    return step.kind != "crash" or shows_no_stall(gravity, obs, step_before)
-
-
-def _is_stable(obs: BatchObservation, step: Step) -> bool:
-    """Return whether gravity has held for the step's `stable_hours`. A batch that has stopped short is not stable."""
-    if not step.stable_hours or obs.gravity is None or obs.gravity.above_expected_final_plato > 0 or obs.chilled:
-        return False
-    trend = obs.trend(step.stable_hours + BLOCK_H)
-    return trend is not None and trend.spread_plato <= STABLE_SPREAD_PLATO and trend.fall_plato <= STABLE_FALL_PLATO

@@ -159,10 +159,12 @@ class BatchObservation:
 
     @cached_property
     def is_sample_doubted(self) -> bool:
-        """Whether this slot's sample has fallen further than the estimate can believe, as a mistyped one may."""
+        """Whether this slot's sample may be mistyped: a retest differs, or the estimate cannot believe its fall."""
         gravity = self.gravity
         if gravity is None or not self.by_hand:
             return False
+        if np.ptp(self.series.values(PLATO, BLOCK_H)) > DOUBTED_FALL_PLATO:
+            return True
         before_plato = self.series.before(PLATO, self.hours - BLOCK_H)
         if (gravity.og_plato if before_plato is None else before_plato) - gravity.plato <= DOUBTED_FALL_PLATO:
             return False

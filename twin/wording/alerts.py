@@ -48,6 +48,7 @@ _FERMENTATION = {
     "finished": Wording("Looks finished: gravity has held at {plato:gravity} for {hours:.0f} h, {extent}.", "{check}"),
     "risen_since_finish": Wording("Gravity has risen by {plato:gravity_change}: do not count on it being finished."),
     "fallen_since_finish": Wording("Gravity has fallen by {plato:gravity_change}: do not count on it being finished."),
+    "sample_against_finish": Wording("A sample is far from the sensor: do not count on it being finished."),
     "sugar_left": Wording("Not finished: a sample has {sugar_g_l:g} g/L of sugar left."),
     "added_since_finish": Wording("{what} went in. Wait for gravity to settle again."),
 }
@@ -165,6 +166,10 @@ _SENSORS = {
         "The latest sample is {apart_plato:gravity_change} from the sensor, and is not used.",
         "Check the sensor's unit and the sample. Strike the one that is wrong.",
     ),
+    "thermometer_disagrees": Wording(
+        "A sample was at {sample_c:temp} while the probe read {probe_c:temp}.",
+        "Check the tank by hand now, since a thermostat may be following that probe. Or correct the sample.",
+    ),
     "began_off_og": Wording(
         "The original gravity was given as {og_plato:gravity}, but the sensor began at {first_plato:gravity}.",
         "Enter a sample to correct the sensor, or start the batch again with the right value.",
@@ -266,6 +271,7 @@ FRAGMENTS = {
     "held_too_long": "{cause}, and {setpoint_c:temp} has been held for an hour",
     "readings_unusable": "The tank's readings are stale or cannot be trusted",
     "no_read_back": "The setpoint in force is no longer being read back",
+    "no_gravity": "No gravity has been entered for {hours:.0f} h",
     "no_plan": "No plan could be worked out",
     "recipe_changed": "The recipe has been changed",
     "batch_restarted": "The batch's pitch, name, end or move has been changed",

@@ -1,0 +1,98 @@
+"""One wrong gravity, or a weekend with none, must not leave a commanded tank at the wrong temperature."""
+
+import numpy as np
+import pytest
+
+from fermtwin.control import Cellar
+from fermtwin.twin import Addition, CrashApproval, ModeSet, Reading, Sample
+from fermtwin.twin.formats.recipe_file import load_recipe
+from helpers import TANK, alerts, at, in_order, lines, only, readings, started, tick
+
+LAGER = lines((0, 12), (24, 11.6), (72, 10.2), (240, 2.4))
+
+
+def sample(hours, plato):
+    return Sample(tank_id=TANK, time=at(hours), plato=plato, temp_c=11)
+
+
+def steps_begun(until_h, *streams):
+    cellar = Cellar()
+    pitch = started(style="Pils", og_plato=12, volume_l=1000, recipe=load_recipe("lager"))
+    off = ModeSet(tank_id=TANK, time=at(0), mode="off")
+    cellar.process([pitch, off, *in_order(*streams, [tick(hours) for hours in range(until_h + 1)])])
+    return len(cellar.tank(TANK).supervisor.recipe_progress.began_h)
+
+
+def daily(*gravities):
+    return [sample(24 * day, plato) for day, plato in enumerate(gravities, 1)]
+
+
+def test_a_retest_beside_a_mistyped_sample_starts_no_step():
+    assert steps_begun(80, daily(11.6, 11, 1.0), [sample(73, 10.1)]) == 1
+
+
+def test_a_step_is_taken_back_if_the_next_sample_contradicts_the_one_that_began_it():
+    assert steps_begun(80, daily(11.6, 11, 6.2)) == 2
+    assert steps_begun(100, daily(11.6, 11, 6.2, 8.9)) == 1
+
+
+def test_a_step_stands_once_a_later_sample_has_agreed():
+    assert steps_begun(125, daily(11.6, 9, 6.2, 5.4, 8.0)) == 2
+
+
+def test_a_step_stands_when_logged_sugar_has_raised_the_gravity():
+    sugar = Addition(tank_id=TANK, time=at(80), kind="sugar", extract_kg=40)
+    assert steps_begun(100, daily(11.6, 9, 6.2, 9.3), [sugar]) == 2
+
+
+def test_steps_that_a_floats_glitch_began_are_taken_back_when_it_is_over():
+    stream = readings(74, lambda hours: 3 if 60 < hours <= 65 else LAGER(hours), 11)
+    assert steps_begun(65, [one for one in stream if one.time <= at(65)]) > 1
+    assert steps_begun(74, stream) == 1
+
+
+def commanded(until_h, gravities, recipe, events=(), temp_c=19):
+    """Run a tank in automatic, with samples by hour and a plant that is at each command by the next quarter hour."""
+    cellar, setpoint_c = Cellar(), temp_c
+    outputs = cellar.process([started(style="Pale Ale", og_plato=12, recipe=recipe)])
+    due = [*events, ModeSet(tank_id=TANK, time=at(0.5), mode="automatic")]
+    due += [Sample(tank_id=TANK, time=at(hours), plato=plato) for hours, plato in gravities.items()]
+    for hours in np.arange(0.25, until_h, 0.25):
+        report = Reading(tank_id=TANK, time=at(hours), temp_c=setpoint_c, setpoint_c=setpoint_c)
+        given = cellar.process([report, *(one for one in due if one.time == at(hours)), tick(hours)])
+        setpoint_c = next((one.setpoint_c for one in only("setpoint", given)), setpoint_c)
+        outputs += given
+    return outputs
+
+
+def ale(*steps):
+    return {"temp_c": 19, "min_c": 17, "max_c": 23, "steps": list(steps)}
+
+
+CRASH = {"kind": "crash", "temp_c": 2}
+
+
+@pytest.mark.parametrize(("next_plato", "crashes"), [(4.6, False), (3.3, True)])
+def test_the_sample_that_ends_a_stall_starts_no_crash_until_the_next_agrees(next_plato, crashes):
+    gravities = {0.25: 12, 24: 8, 48: 4.9} | dict.fromkeys(range(72, 217, 24), 4.6) | {240: 3.6, 264: next_plato}
+    approval = CrashApproval(tank_id=TANK, time=at(220), waive_diacetyl=True)
+    recipe = ale({"kind": "hold", "temp_c": 19, "hours": 230}, CRASH)
+    outputs = commanded(272, gravities, recipe, [approval])
+    assert alerts(outputs, "stuck")[0].hours < 220
+    assert min(one.setpoint_c for one in only("setpoint", outputs) if one.hours < 264) >= 19
+    assert (only("setpoint", outputs)[-1].setpoint_c < 19) == crashes
+
+
+def test_a_weekend_with_no_sample_follows_the_recipe_and_a_longer_gap_asks_for_one():
+    recipe = ale({"kind": "hold", "temp_c": 19, "hours": 80}, {"kind": "hold", "temp_c": 21})
+    outputs = commanded(125, {0.25: 12, 24: 10}, recipe)
+    [fault] = alerts(outputs, "control_fault")
+    assert 120 <= fault.hours <= 122 and "No gravity" in fault.message
+    assert only("setpoint", outputs)[-1].setpoint_c == 21
+
+
+def test_a_crash_needs_no_more_samples():
+    approval = CrashApproval(tank_id=TANK, time=at(50), waive_diacetyl=True)
+    recipe = ale({"kind": "hold", "temp_c": 19, "hours": 49}, CRASH)
+    outputs = commanded(160, {0.25: 12, 24: 6, 48: 2.6}, recipe, [approval])
+    assert not alerts(outputs, "control_fault") and only("setpoint", outputs)[-1].setpoint_c == 2
