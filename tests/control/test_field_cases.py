@@ -7,6 +7,7 @@ import pytest
 from fermtwin.control import Cellar
 from fermtwin.twin import Addition, BatchEnded, Note, Sample, Withdrawal
 from fermtwin.twin.formats.recipe_file import load_recipe
+from fermtwin.twin.profiles.expectations import batch_style
 from fermtwin.twin.profiles.styles import style_of
 from fermtwin.twin.schema.references import Reference
 from helpers import TANK, alerts, at, in_order, kinds, lines, only, readings, run, s_curve, started, tick, unadvised
@@ -446,3 +447,47 @@ def test_a_sample_that_has_fallen_by_more_than_its_error_takes_a_finish_back(lat
     outputs = run(unadvised(style="Pale Ale", og_plato=12.4), samples(242, curve, 19))
     changes = [alert.state for alert in alerts(outputs, "finished", state=None)]
     assert changes == (["raised"] if stands else ["raised", "cleared"])
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe", "product", "ends_dry"),
+    [
+        ("Chardonnay wild ferment", None, "wine", True),
+        ("Cider, wild yeast", None, "wine", True),
+        ("Mixed reds", "red-wine", "wine", True),
+        ("Port Phillip Pinot Noir", None, "wine", True),
+        ("Tawny Port 2024", None, "wine", False),
+        ("Chardonnay Wild Ale", None, "beer", False),
+        ("American Wild", None, "beer", False),
+    ],
+)
+def test_a_word_that_fits_any_drink_does_not_decide_the_product(name, recipe, product, ends_dry):
+    style = batch_style(started(style=name, recipe=recipe and load_recipe(recipe)))
+    assert (style.product, style.ends_dry) == (product, ends_dry)
+
+
+@pytest.mark.parametrize(
+    ("probe_c", "sample_c", "warns"), [(19, 33, True), (19, 9, True), (19, 21, False), (8, 19, False)]
+)
+def test_a_thermometer_that_no_standing_jar_explains_puts_the_probe_in_doubt(probe_c, sample_c, warns):
+    taken = [Sample(tank_id=TANK, time=at(hours), temp_c=temp_c) for hours, temp_c in ((10, sample_c), (14, probe_c))]
+    outputs = run(unadvised(), in_order(readings(16, temp_c=probe_c), taken))
+    assert [one.state for one in alerts(outputs, "sensor_fault", None)] == (["raised", "cleared"] if warns else [])
+
+
+def test_a_sample_far_from_the_float_takes_its_finish_back():
+    stream = in_order(two_hourly(210), [Sample(tank_id=TANK, time=at(200), plato=7)])
+    outputs = run(unadvised(style="Pale Ale", og_plato=12), stream)
+    assert [one.state for one in alerts(outputs, "finished", None)] == ["raised", "cleared"]
+
+
+def test_a_float_that_holds_is_no_finish_while_the_samples_fall():
+    taken = [Sample(tank_id=TANK, time=at(hours), plato=plato) for hours, plato in ((100, 3.3), (124, 2.9), (148, 2.4))]
+    stream = in_order(readings(170, lambda hours: max(s_curve()(hours), 4)), taken)
+    assert alerts(run(unadvised(style="Pale Ale", og_plato=12), stream), "finished", None)[-1].state == "cleared"
+
+
+def test_a_logged_crash_is_no_finish_though_no_temperature_shows_it():
+    crash = Note(tank_id=TANK, time=at(75), note="crash", operation="crash")
+    stream = in_order(samples(220, lines((1, 12), (25, 10), (73, 4.2), (97, 4.1))), [crash])
+    assert "finished" not in kinds(run(unadvised(style="Pale Ale", og_plato=12), stream))

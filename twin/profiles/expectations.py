@@ -27,10 +27,7 @@ def batch_style(started: BatchStarted) -> Style:
     """Return a batch's row in the table of styles. Its recipe fills in what its own facts leave open."""
     recipe = started.recipe
     yeast_strain = started.yeast_strain or (recipe and recipe.yeast_strain)
-    style = style_of(started.style, started.product, yeast_strain)
-    if style.product is None and recipe and recipe.product:
-        return style_of(started.style, recipe.product, yeast_strain)
-    return style
+    return style_of(started.style, started.product, yeast_strain, recipe and recipe.product)
 
 
 @dataclass(frozen=True)

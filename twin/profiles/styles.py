@@ -24,6 +24,7 @@ Family = Literal[
 ]
 FAMILIES: tuple[Family, ...] = get_args(Family)
 _CASK = re.compile(r"\w+[ -](barrel|cask)s?", re.IGNORECASE)  # What a barrel once held is not what is in it now.
+_OF_ANY_DRINK = re.compile(r"\b(wild|mixed)\b", re.IGNORECASE)  # These mean a beer only if nothing says otherwise.
 _WASH = re.compile(r"\b(wash|mash)\b", re.IGNORECASE)
 
 
@@ -62,23 +63,35 @@ class _Table(NamedTuple):
 
 
 @lru_cache(maxsize=1_024)
-def style_of(style: str | None, product: Product | None = None, yeast_strain: str | None = None) -> Style:
-    """Return the first row that a style's name points to and that suits the product, as its yeast changes it."""
+def style_of(
+    style: str | None,
+    product: Product | None = None,
+    yeast_strain: str | None = None,
+    likely_product: Product | None = None,
+) -> Style:
+    """Return the first row that a style's name points to and that suits the product, as its yeast changes it.
+
+    `likely_product` counts only if neither `product` nor the name says what it is.
+    """
     table, words = _table(), _CASK.sub(" ", (style or "").replace("_", " "))
-    matches = [
-        (table.rows[name], found.end()) for pattern, name in table.style_words if (found := pattern.search(words))
-    ]
-    meant = product or _product_named(matches, words)
-    suited = (row for row, _ in matches if row.any_product or row.product == meant)
-    row = next(suited, table.rows[product or "unknown"])
+    meant = product or _product_named(_OF_ANY_DRINK.sub(" ", words)) or likely_product or _product_named(words)
+    suited = (row for row, _ in _matches(words) if row.any_product or row.product == meant)
+    row = next(suited, table.rows[meant or "unknown"])
     for pattern, changes in table.yeasts:
         if row.curve == "beer" and pattern.search(f"{yeast_strain or ''} {words}"):
             row = replace(row, **changes)
     return row
 
 
-def _product_named(matches: list[tuple[Style, int]], words: str) -> Product | None:
-    """Return the product of the last word that names one: a wild cider is a cider. A spirit's name may be a flavour."""
+def _matches(words: str) -> list[tuple[Style, int]]:
+    """Return each row whose words are among these, and where they end."""
+    table = _table()
+    return [(table.rows[name], found.end()) for pattern, name in table.style_words if (found := pattern.search(words))]
+
+
+def _product_named(words: str) -> Product | None:
+    """Return the product of the last word that names one: a sour cider is a cider. A spirit's name may be a flavour."""
+    matches = _matches(words)
     if not _WASH.search(words):
         matches = [match for match in matches if match[0].product != "wash"] or matches
     return max(matches, key=lambda match: match[1])[0].product if matches else None

@@ -133,7 +133,7 @@ class Reading(TankEvent):
 
 
 class Sample(EntryEvent):
-    """A measurement by hand, which outranks the tank's sensors.
+    """A measurement by hand, which corrects the tank's sensors of gravity and pH.
 
     `plato` is what the instrument showed, so a refractometer's is its raw °Bx. `temp_c` is the tank's temperature.
     """

@@ -30,7 +30,9 @@ def judge_finish(obs: BatchObservation) -> Iterator[Verdict]:
     if finished := obs.alerts.active.get("finished"):
         yield from _judge_finished(finished.finding, gravity, obs)
         return
-    if not (gravity and gravity.has_started and gravity.is_in_range) or obs.alerts.readings_invalid or obs.chilled:
+    if not (gravity and gravity.has_started and gravity.is_in_range) or obs.alerts.readings_invalid:
+        return
+    if obs.chilled or obs.said_stage == "crashing":
         return
     trend = obs.trend(steady_h(obs))
     if trend and _has_held(trend, obs) and _will_stay(gravity, obs):
@@ -44,7 +46,10 @@ def judge_finish(obs: BatchObservation) -> Iterator[Verdict]:
 def _judge_finished(finding: Finding, gravity: Gravity | None, obs: BatchObservation) -> Iterator[Verdict]:
     """Take a finish back if gravity moves, and stop asking for a diacetyl test once the beer has been crashed."""
     change_plato = (obs.series.level(PLATO, 2 * BLOCK_H) or 0) - (finding.plato or 0)
-    if gravity and change_plato > (RISEN_PLATO if gravity.is_in_range else obs.deadband_plato):
+    fault = obs.alerts.active.get("sensor_fault")
+    if fault and fault.finding.message.code == "sample_disagrees":
+        yield Clear("finished", phrase("sample_against_finish"))
+    elif gravity and change_plato > (RISEN_PLATO if gravity.is_in_range else obs.deadband_plato):
         yield Clear("finished", phrase("risen_since_finish", plato=change_plato))
     elif gravity and round(-change_plato, 3) > _fallen_after_plato(obs):
         yield Clear("finished", phrase("fallen_since_finish", plato=-change_plato))
@@ -81,7 +86,19 @@ def steady_h(obs: BatchObservation) -> float:
 def _has_held(trend: GravityTrend, obs: BatchObservation) -> bool:
     if TEMP in obs.sensed and not len(obs.series.values(TEMP, BLOCK_H)):
         return False  # with its probe silent, the tank may have been crashed
+    if not obs.by_hand and _samples_fall(obs, trend.hours + BLOCK_H):
+        return False
     return trend.fall_plato <= STEADY_FALL_PLATO and trend.spread_plato <= STEADY_SPREAD_PLATO
+
+
+def _samples_fall(obs: BatchObservation, within_h: float) -> bool:
+    """Return whether samples show a fall that a sensor does not. Each corrects the sensor's whole past, hiding it."""
+    for one in obs.series.instruments:
+        latest = one.values[-round(within_h / SLOT_H) :]
+        latest = latest[np.isfinite(latest)]
+        if one.kind != "sensor" and len(latest) and round(latest[0] - latest[-1], 3) > FALLEN_IN_ERRORS * one.noise:
+            return True
+    return False
 
 
 def _will_stay(gravity: Gravity, obs: BatchObservation) -> bool:

@@ -49,6 +49,9 @@ def diagnose_sensors(merged: Merged, obs: BatchObservation) -> Finding | None:
         return Finding("warning", message, invalidates_readings=True)
     if merged.in_water:  # Its readings are left out, so those that remain can be acted on.
         return Finding("warning", phrase("out_of_the_beer"))
+    if merged.thermometer_conflict_c:  # Commands go on, since the plant's own thermostat has no better probe.
+        sample_c, probe_c = merged.thermometer_conflict_c
+        return Finding("warning", phrase("thermometer_disagrees", sample_c=sample_c, probe_c=probe_c))
     if obs.by_hand:
         return None
     return _diagnose_offset(obs) or _diagnose_drift(obs)
