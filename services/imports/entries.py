@@ -6,7 +6,7 @@ evidently continues.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -94,6 +94,13 @@ def entry_id_in(source: str, *about: object) -> str:
 
 def values_of(event: EntryInput) -> Values:
     return {name: value for name, value in event.__dict__.items() if value is not None and name not in _NOT_COMPARED}
+
+
+def is_among(event: EntryInput, rows: Sequence[EntryInput], calendar: Calendar) -> bool:
+    """Return whether some row has an entry's time and all of its values."""
+    values = values_of(event)
+    at_its_time = (row for row in rows if row.type == event.type and calendar.same_time(row.time, event.time))
+    return any(all(same_value(name, getattr(row, name), values[name]) for name in values) for row in at_its_time)
 
 
 def without(sample: Sample, names: set[str]) -> Sample | None:

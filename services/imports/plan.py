@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from fermtwin.services.commands.records import require_whole_archive
 from fermtwin.services.imports import life
 from fermtwin.services.imports.draft import Draft, belongs_to_import, is_withdrawn_by_person
-from fermtwin.services.imports.entries import entry_id_in, match_entries
+from fermtwin.services.imports.entries import entry_id_in, is_among, match_entries
 from fermtwin.services.imports.finding import earlier_imports, find_records, history_ids
 from fermtwin.services.imports.loose_values import rows_not_in_curves
 from fermtwin.services.imports.preview import Choice, Preview
@@ -303,12 +303,11 @@ class _Planner:
         arrivals = [key for key, entry in made_here.items() if isinstance(entry.event, BatchStarted | Transfer)]
         if len(arrivals) != 1 or not all(map(belongs_to_import, made_here.values())):
             return
-        last_time = max(entry.event.time for entry in made_here.values())
-        if last_time > batch.last_time and not self._calendar.same_time(last_time, batch.last_time):
+        row_ids, rows = [entry_id for entry_id in made_here if entry_id not in arrivals], batch.rows()
+        if not row_ids or not all(is_among(made_here[key].event, rows, self._calendar) for key in row_ids):
             return
         draft = Draft(occupant, self._calendar, self._by)
         # Its rows go first, or the batch that comes back would claim them beside the sheet's.
-        row_ids = [entry_id for entry_id in made_here if entry_id not in arrivals]
         if all(draft.withdraw(entry_id) for entry_id in [*row_ids, *arrivals]):
             self._occupants[tank_id] = None
             self._add_step("change", draft)

@@ -379,3 +379,11 @@ def test_correcting_a_name_that_was_another_tanks_batch_puts_both_back(importer)
     importer.confirm([*earlier, *rows("TY4", "typo4", (1, 4, 18))])
     assert (importer.held("TY3"), importer.held("TY4")) == ("typo3", "typo4")
     assert (importer.samples("typo3"), importer.samples("typo4")) == ([12, 9, 7], [14, 10, 7, 4])
+
+
+def test_a_late_row_of_a_tanks_earlier_batch_does_not_withdraw_the_next(importer):
+    earlier = rows("TY5", "typo5", (9, 12, 18), (7, 6, 18), (5, 2.5, 18))
+    importer.confirm(earlier, name="five.csv")
+    importer.confirm([*earlier, *rows("TY5", "next5", (3, 14, 18))])
+    importer.confirm([*earlier, *rows("TY5", "typo5", (2, 2.4, 2))], name="five.csv")
+    assert importer.held("TY5") == "next5" and importer.samples("next5") == [14]
