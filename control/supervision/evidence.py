@@ -1,5 +1,7 @@
 """Judges whether a batch's gravity is good cause to begin a step of its recipe, or shows that it never was."""
 
+import numpy as np
+
 from fermtwin.control.supervision.crash import AGREED_AFTER_H, shows_no_stall
 from fermtwin.control.supervision.recipe_progress import gravity_ends
 from fermtwin.twin.alerts.gravity_rise import LOGGED_WITHIN_H
@@ -23,17 +25,24 @@ def allows(obs: BatchObservation, step_before: Step, step: Step) -> bool:
 
 
 def contradicts(obs: BatchObservation, step_before: Step, evidence_h: float) -> bool:
-    """Return whether a slot shows that the gravity which ended a step was wrong. None can once that is borne out."""
+    """Return whether a later slot shows that the gravity which ended a step, at `evidence_h`, was too low to be true.
+
+    Either of the two may be the wrong one. The first stands if a gravity in between agreed, or if the estimate does.
+    """
     gravity, added_h = obs.gravity, obs.mass_balance.added_h
     if gravity is None or not step_before.attenuation_percent or obs.hours <= evidence_h:
         return False
     if added_h is not None and added_h > evidence_h - LOGGED_WITHIN_H:
         return False
-    highest_plato = gravity.og_plato * (1 - step_before.attenuation_percent / 100) + CONTRADICTS_PLATO
-    if gravity.plato <= highest_plato:
+    ending_plato = gravity.og_plato * (1 - step_before.attenuation_percent / 100)
+    latest_plato = obs.series.grid[-1, PLATO] if obs.by_hand else gravity.plato  # A retest is not averaged away.
+    if latest_plato <= ending_plato + CONTRADICTS_PLATO:
         return False
     later_plato = obs.series.values(PLATO, max(obs.hours - evidence_h - AGREED_AFTER_H, 0))
-    return not (later_plato <= highest_plato).any()
+    if (later_plato <= ending_plato + CONTRADICTS_PLATO).any() or obs.estimate is None:
+        return False
+    _, median_plato, _ = obs.estimate.plato_at(np.array([obs.hours]))[0]
+    return bool(median_plato > ending_plato)
 
 
 def is_stable(obs: BatchObservation, step: Step) -> bool:

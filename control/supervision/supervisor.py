@@ -309,10 +309,10 @@ class Supervisor:
         recipe = twin.started.recipe
         if recipe is None or not recipe.steps:
             return
-        if obs and obs.is_sample_doubted:  # The next sample decides.
-            obs = None
         if obs and not twin.alerts.readings_invalid:
             self._take_back_contradicted(recipe, obs)
+        if obs and obs.is_sample_doubted:  # The next sample decides.
+            obs = None
         step = self.recipe_progress.step(recipe)
         attenuation_percent, is_stable = 0.0, False
         if obs and obs.gravity and obs.gravity.has_started and not twin.alerts.readings_invalid:
@@ -375,7 +375,7 @@ class Supervisor:
         low_c, high_c = self.approved_limits_c if self.approval else recipe.limits_c(step)
         if self.state is State.AUTOMATIC and step.kind != "crash" and twin.alerts.any_active("stuck", "sluggish"):
             low_c, high_c = max(low_c, guard.setpoint_c), max(high_c, guard.setpoint_c)  # a stall is never cooled
-        wanted = self._wanted_c(twin, now)
+        wanted = self._wanted_c(twin, guard, now)
         wanted_c = None if isinstance(wanted, Phrase) else wanted
         try:
             setpoint_c = guard.command(now, wanted_c, (low_c, high_c), self.recipe_progress.ramp_c_per_h(recipe))
@@ -390,7 +390,7 @@ class Supervisor:
         )
         return [self.commanded]
 
-    def _wanted_c(self, twin: BatchTwin, now: datetime) -> float | Phrase:
+    def _wanted_c(self, twin: BatchTwin, guard: Guard, now: datetime) -> float | Phrase:
         """Return the target temperature, or the reason why there is none when the readings or the plan are unusable."""
         gravity_is_stale = twin.history.is_sensed("plato") and not twin.is_fresh("plato")
         if twin.alerts.readings_invalid or not twin.is_fresh("temp_c") or (gravity_is_stale and not self.approval):
@@ -401,24 +401,28 @@ class Supervisor:
         if self.approval:
             return setpoint_at(self.approval.plan, hours)
         if proposal is None or proposal.status == "failed" or proposal.expires_at <= now:
-            return self._wanted_without_plan_c(twin, hours)
-        if self.allocated:  # Looking ahead at each new allocation would draw more than the tank's share.
+            wanted = self._wanted_without_plan_c(twin, guard, hours)
+        else:
+            wanted = proposal.at(hours)
+        # Looking ahead at each new allocation would draw more than the tank's share.
+        if self.allocated and not isinstance(wanted, Phrase):
             return self.allocated.advice.proposal.at(twin.hours_at(now))
-        return proposal.at(hours)
+        return wanted
 
-    def _wanted_without_plan_c(self, twin: BatchTwin, hours: float) -> float | Phrase:
-        """Return the recipe's temperature if only a sample is lacking, as over a weekend, or else the reason."""
+    def _wanted_without_plan_c(self, twin: BatchTwin, guard: Guard, hours: float) -> float | Phrase:
+        """Return the recipe's temperature if a sound batch only lacks a sample, as over a weekend, or else why not."""
         sampled_h = twin.history.last_h("plato")
-        if self.guard is None or sampled_h is None or twin.now_h - sampled_h < GRAVITY_STANDS_H:
+        if sampled_h is None or twin.now_h - sampled_h < GRAVITY_STANDS_H:
             return phrase("no_plan")
         recipe, steps = self._recipe(twin), self.recipe_progress
         target_c = steps.target_c(recipe, hours)
         if steps.step(recipe).kind == "crash":
             return target_c
-        if twin.now_h - sampled_h > LONGEST_UNSAMPLED_H:
+        is_in_trouble = twin.alerts.any_active(*STALLS, "temperature_high", "temperature_low")
+        if is_in_trouble or twin.now_h - sampled_h > LONGEST_UNSAMPLED_H:
             return phrase("no_gravity", hours=twin.now_h - sampled_h)
         # A plan for speed runs warmer than its recipe, and yeast that is cooled late may stop.
-        return max(target_c, self.guard.setpoint_c) if recipe.aim == "speed" else target_c
+        return max(target_c, guard.setpoint_c) if recipe.aim == "speed" else target_c
 
     def _out_of_touch(self, time: datetime) -> Phrase | None:
         """Find a long gap in both commands and reports. After one, nobody knows what the tank has been through."""

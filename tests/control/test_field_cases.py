@@ -438,7 +438,7 @@ def test_a_style_outranks_the_product_of_a_borrowed_recipe():
 
 
 def test_bourbon_is_a_wash_unless_it_flavours_a_beer():
-    assert [style_of(name).product for name in ("Bourbon", "Bourbon Stout")] == ["wash", "beer"]
+    assert [style_of(name).product for name in ("Bourbon", "Bourbon Stout", "Bourbon County")] == ["wash", "beer", None]
 
 
 @pytest.mark.parametrize(("later_plato", "stands"), [(2.5, True), (2.3, False)])
@@ -456,7 +456,8 @@ def test_a_sample_that_has_fallen_by_more_than_its_error_takes_a_finish_back(lat
         ("Cider, wild yeast", None, "wine", True),
         ("Mixed reds", "red-wine", "wine", True),
         ("Port Phillip Pinot Noir", None, "wine", True),
-        ("Tawny Port 2024", None, "wine", False),
+        ("Zinfandel Port Lot 3", None, "wine", False),
+        ("Port 2024", None, "wine", False),
         ("Chardonnay Wild Ale", None, "beer", False),
         ("American Wild", None, "beer", False),
     ],
@@ -475,8 +476,16 @@ def test_a_thermometer_that_no_standing_jar_explains_puts_the_probe_in_doubt(pro
     assert [one.state for one in alerts(outputs, "sensor_fault", None)] == (["raised", "cleared"] if warns else [])
 
 
-def test_a_sample_far_from_the_float_takes_its_finish_back():
-    stream = in_order(two_hourly(210), [Sample(tank_id=TANK, time=at(200), plato=7)])
+def test_a_thermometer_and_a_float_that_began_off_do_not_hide_each_other():
+    hot = [Sample(tank_id=TANK, time=at(20), temp_c=35)]
+    outputs = run(unadvised(og_plato=15), in_order(readings(72), hot))
+    assert ["probe" in one.message for one in alerts(outputs, "sensor_fault")] == [False, True, False]
+
+
+@pytest.mark.parametrize("other_probe_c", [20, 25])
+def test_a_sample_far_from_the_float_takes_its_finish_back(other_probe_c):
+    probe = readings(210, None, other_probe_c, from_h=180, sensor_id="probe")
+    stream = in_order(two_hourly(210), probe, [Sample(tank_id=TANK, time=at(200), plato=7)])
     outputs = run(unadvised(style="Pale Ale", og_plato=12), stream)
     assert [one.state for one in alerts(outputs, "finished", None)] == ["raised", "cleared"]
 

@@ -6,6 +6,7 @@ import pytest
 from fermtwin.control import Cellar
 from fermtwin.twin import Addition, CrashApproval, ModeSet, Reading, Sample
 from fermtwin.twin.formats.recipe_file import load_recipe
+from fermtwin.twin.schema.events import Allocation
 from helpers import TANK, alerts, at, in_order, lines, only, readings, started, tick
 
 LAGER = lines((0, 12), (24, 11.6), (72, 10.2), (240, 2.4))
@@ -27,8 +28,13 @@ def daily(*gravities):
     return [sample(24 * day, plato) for day, plato in enumerate(gravities, 1)]
 
 
-def test_a_retest_beside_a_mistyped_sample_starts_no_step():
-    assert steps_begun(80, daily(11.6, 11, 1.0), [sample(73, 10.1)]) == 1
+@pytest.mark.parametrize("mistyped_plato", [1.0, 6.2])
+def test_a_retest_beside_a_mistyped_sample_leaves_no_step_begun(mistyped_plato):
+    assert steps_begun(80, daily(11.6, 11, mistyped_plato), [sample(73, 10.1)]) == 1
+
+
+def test_a_step_that_the_earlier_samples_led_up_to_stands_against_one_that_is_too_high():
+    assert steps_begun(125, daily(11.2, 9.6, 7.8, 6.2, 8.4)) == 2
 
 
 def test_a_step_is_taken_back_if_the_next_sample_contradicts_the_one_that_began_it():
@@ -51,14 +57,14 @@ def test_steps_that_a_floats_glitch_began_are_taken_back_when_it_is_over():
     assert steps_begun(74, stream) == 1
 
 
-def commanded(until_h, gravities, recipe, events=(), temp_c=19):
+def commanded(until_h, gravities, recipe, events=(), off_c=lambda hours: 0, cellar=None):
     """Run a tank in automatic, with samples by hour and a plant that is at each command by the next quarter hour."""
-    cellar, setpoint_c = Cellar(), temp_c
+    cellar, setpoint_c = cellar or Cellar(), 19
     outputs = cellar.process([started(style="Pale Ale", og_plato=12, recipe=recipe)])
     due = [*events, ModeSet(tank_id=TANK, time=at(0.5), mode="automatic")]
     due += [Sample(tank_id=TANK, time=at(hours), plato=plato) for hours, plato in gravities.items()]
     for hours in np.arange(0.25, until_h, 0.25):
-        report = Reading(tank_id=TANK, time=at(hours), temp_c=setpoint_c, setpoint_c=setpoint_c)
+        report = Reading(tank_id=TANK, time=at(hours), temp_c=setpoint_c + off_c(hours), setpoint_c=setpoint_c)
         given = cellar.process([report, *(one for one in due if one.time == at(hours)), tick(hours)])
         setpoint_c = next((one.setpoint_c for one in only("setpoint", given)), setpoint_c)
         outputs += given
@@ -96,3 +102,23 @@ def test_a_crash_needs_no_more_samples():
     recipe = ale({"kind": "hold", "temp_c": 19, "hours": 49}, CRASH)
     outputs = commanded(160, {0.25: 12, 24: 6, 48: 2.6}, recipe, [approval])
     assert not alerts(outputs, "control_fault") and only("setpoint", outputs)[-1].setpoint_c == 2
+
+
+def test_a_tank_that_is_too_warm_is_not_warmed_by_its_recipe_while_a_sample_is_lacking():
+    recipe = ale({"kind": "hold", "temp_c": 19, "hours": 90}, {"kind": "hold", "temp_c": 22})
+    outputs = commanded(100, {0.25: 12, 24: 10}, recipe, off_c=lambda hours: 6 * (hours > 80))
+    assert max(one.setpoint_c for one in only("setpoint", outputs) if one.hours > 80) == 19
+    assert alerts(outputs, "control_fault")
+
+
+def test_a_crash_keeps_to_its_chillers_plan_while_a_sample_is_lacking():
+    cellar = Cellar()
+    approval = CrashApproval(tank_id=TANK, time=at(50), waive_diacetyl=True)
+    recipe = ale({"kind": "hold", "temp_c": 19, "hours": 49}, CRASH | {"max_ramp_c_per_h": 0.2})
+    last = only("setpoint", commanded(105, {0.25: 12, 24: 6, 48: 2.6}, recipe, [approval], cellar=cellar))[-1]
+    tank, held_c = cellar.tank(TANK), last.setpoint_c
+    basis, plan = tank.supervisor.allocation_basis(tank.batch), [{"hours": 104, "setpoint_c": held_c}]
+    allocation = Allocation(tank_id=TANK, time=at(104.75), until=at(108), basis=basis, plan=plan, chiller_id="C")
+    reports = readings(107, None, held_c, from_h=105, every_h=0.25, setpoint_c=held_c)
+    outputs = cellar.process([allocation, *in_order(reports, [tick(hours / 4) for hours in range(420, 429)])])
+    assert only("setpoint", outputs)[-1].setpoint_c == pytest.approx(held_c, abs=0.01)

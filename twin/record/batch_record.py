@@ -171,6 +171,7 @@ class BatchRecord:
             first_h,
             merged.instruments,
             balance.yeast_h,
+            merged.disagreement_plato,
         )
 
     def stated_og_plato(self, hours: float) -> float | None:

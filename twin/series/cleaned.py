@@ -43,6 +43,7 @@ class CleanedSeries:
     forgotten_first_h: float | None = None
     instruments: tuple[Instrument, ...] = ()  # of gravity
     yeast_h: float | None = None  # when yeast was first logged
+    disagreement_plato: float | None = None  # the latest sample less the sensor, if that is too much for an offset
     _channels: dict[int, _Measured] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def values(self, channel: int, within_h: float, ago_h: float = 0) -> Array:

@@ -46,8 +46,7 @@ def judge_finish(obs: BatchObservation) -> Iterator[Verdict]:
 def _judge_finished(finding: Finding, gravity: Gravity | None, obs: BatchObservation) -> Iterator[Verdict]:
     """Take a finish back if gravity moves, and stop asking for a diacetyl test once the beer has been crashed."""
     change_plato = (obs.series.level(PLATO, 2 * BLOCK_H) or 0) - (finding.plato or 0)
-    fault = obs.alerts.active.get("sensor_fault")
-    if fault and fault.finding.message.code == "sample_disagrees":
+    if obs.series.disagreement_plato is not None:
         yield Clear("finished", phrase("sample_against_finish"))
     elif gravity and change_plato > (RISEN_PLATO if gravity.is_in_range else obs.deadband_plato):
         yield Clear("finished", phrase("risen_since_finish", plato=change_plato))
@@ -59,7 +58,7 @@ def _judge_finished(finding: Finding, gravity: Gravity | None, obs: BatchObserva
 
 
 def _fallen_after_plato(obs: BatchObservation) -> float:
-    """Return the fall that takes a finish back. A sample shows a smaller one than a float can."""
+    """Return the fall that takes a finish back. It is smaller for hand samples, which do not wander as floats do."""
     if not obs.by_hand or obs.chilled:
         return obs.deadband_plato
     return min(round(FALLEN_IN_ERRORS * float(obs.series.gravity_noise_plato()[-1]), 3), obs.deadband_plato)

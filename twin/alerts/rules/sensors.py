@@ -51,7 +51,8 @@ def diagnose_sensors(merged: Merged, obs: BatchObservation) -> Finding | None:
         return Finding("warning", phrase("out_of_the_beer"))
     if merged.thermometer_conflict_c:  # Commands go on, since the plant's own thermostat has no better probe.
         sample_c, probe_c = merged.thermometer_conflict_c
-        return Finding("warning", phrase("thermometer_disagrees", sample_c=sample_c, probe_c=probe_c))
+        message = phrase("thermometer_disagrees", sample_c=sample_c, probe_c=probe_c)
+        return Finding("warning", message, quantities=("temperature",))
     if obs.by_hand:
         return None
     return _diagnose_offset(obs) or _diagnose_drift(obs)
@@ -70,7 +71,8 @@ def _diagnose_offset(obs: BatchObservation) -> Finding | None:
     lowest_plato, highest_plato = sorted([first_plato, first_plato if settled_plato is None else settled_plato])
     least_plato = max(SENSOR_OFF_OG_PLATO, SENSOR_OFF_OG_SHARE * og_plato)
     if lowest_plato - og_plato > least_plato or highest_plato - og_plato < -least_plato:
-        return Finding("warning", phrase("began_off_og", og_plato=og_plato, first_plato=first_plato))
+        message = phrase("began_off_og", og_plato=og_plato, first_plato=first_plato)
+        return Finding("warning", message, quantities=("gravity",))
     return None
 
 
@@ -78,4 +80,5 @@ def _diagnose_drift(obs: BatchObservation) -> Finding | None:
     least_plato = 0 if "sensor_fault" in obs.alerts.active else CREEP_PLATO_PER_DAY
     if obs.creep_plato_per_day <= least_plato or obs.stage == "soaking":
         return None
-    return Finding("warning", phrase("drifting", rise_plato=CREEP_DAYS * obs.creep_plato_per_day, days=CREEP_DAYS))
+    message = phrase("drifting", rise_plato=CREEP_DAYS * obs.creep_plato_per_day, days=CREEP_DAYS)
+    return Finding("warning", message, quantities=("gravity",))
