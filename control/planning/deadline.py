@@ -43,7 +43,7 @@ class Deadline:
         due_h = needed_h - (steps_end_h(recipe, steps, _LATE_H, now_h) - _LATE_H)
         has_finished = finish is not None and (finish.median <= now_h or "finished" in twin.alerts.active)
         soonest_h = min(finish.median, now_h) if finish else now_h
-        if steps_end_h(recipe, steps, soonest_h, now_h) > needed_h:
+        if max(steps_end_h(recipe, steps, soonest_h, now_h), twin.now_h) > needed_h:
             due_h = -math.inf
         elif has_finished:
             due_h = math.inf

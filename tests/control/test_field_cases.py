@@ -9,6 +9,7 @@ from fermtwin.twin import Addition, BatchEnded, Note, Sample, Withdrawal
 from fermtwin.twin.formats.recipe_file import load_recipe
 from fermtwin.twin.profiles.expectations import batch_style
 from fermtwin.twin.profiles.styles import style_of
+from fermtwin.twin.schema.events import TankBooked
 from fermtwin.twin.schema.references import Reference
 from helpers import TANK, alerts, at, in_order, kinds, lines, only, readings, run, s_curve, started, tick, unadvised
 
@@ -500,3 +501,18 @@ def test_a_logged_crash_is_no_finish_though_no_temperature_shows_it():
     crash = Note(tank_id=TANK, time=at(75), note="crash", operation="crash")
     stream = in_order(samples(220, lines((1, 12), (25, 10), (73, 4.2), (97, 4.1))), [crash])
     assert "finished" not in kinds(run(unadvised(style="Pale Ale", og_plato=12), stream))
+
+
+@pytest.mark.parametrize(
+    ("style", "temp_c", "kind"), [("Merlot", 9, "temperature_low"), ("Gose", 38, "temperature_high")]
+)
+def test_a_batch_whose_pitch_rate_is_stated_has_its_yeast_and_is_not_soaking(style, temp_c, kind):
+    stream = samples(125, lambda hours: 20, temp_c)
+    assert not warnings(run(unadvised(style=style, og_plato=20), stream))
+    assert warnings(run(unadvised(style=style, og_plato=20, pitch_rate=0.75), stream)) == [kind, "late_start"]
+
+
+def test_a_finished_beer_that_is_still_in_its_tank_at_its_booking_is_reported():
+    booked = TankBooked(tank_id=TANK, time=at(0.5), booking_id="next", needed_at=at(260))
+    outputs = run([started(style="Pale Ale", og_plato=12), booked], samples(290, s_curve(), 19))
+    assert alerts(outputs, "finished")[0].hours < 256 < alerts(outputs, "deadline_at_risk")[0].hours

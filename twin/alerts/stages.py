@@ -45,6 +45,8 @@ def soaked_until_h(obs: "BatchObservation") -> float:
     series, style = obs.series, obs.expected.style
     if obs.mass_balance.yeast_h is not None:
         return obs.mass_balance.yeast_h
+    if obs.expected.started.pitch_rate is not None:
+        return 0.0
     temps_c = series.grid[:, TEMP]
     at_soak = np.flatnonzero((temps_c < style.soaks_below_c) | (temps_c > style.soaks_above_c))
     if not len(at_soak):
@@ -55,6 +57,8 @@ def soaked_until_h(obs: "BatchObservation") -> float:
 def _is_at_soak(obs: "BatchObservation") -> bool:
     """Return whether it is at a soak's temperature, and went there at once. A tank that strays there later has not."""
     series, style, recipe = obs.series, obs.expected.style, obs.expected.started.recipe
+    if obs.expected.started.pitch_rate is not None:  # Its yeast is in. A strain alone may only be planned.
+        return False
     temp_c = series.latest(TEMP, 48)
     if temp_c is None or (recipe and recipe.min_c <= temp_c <= recipe.max_c):
         return False
