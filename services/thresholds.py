@@ -25,7 +25,8 @@ SECTIONS = {
     "`low_battery`": ["twin.alerts.battery"],
     "Advice": ["control.planning.advisor", "control.planning.envelope", "control.planning.washback"],
     "Commands": [
-        f"control.supervision.{name}" for name in ("supervisor", "evidence", "guard", "plant_reports", "crash")
+        f"control.supervision.{name}"
+        for name in ("supervisor", "evidence", "fallback", "guard", "plant_reports", "crash")
     ],
 }
 _INTRODUCTION = """# Thresholds

@@ -262,7 +262,7 @@ def _plan_by_rule(obs: BatchObservation, state: PlanningState, temp_c: float) ->
     elif "temperature_low" in obs.alerts.active and from_c > temp_c:
         to_c, cause = max(target_c, from_c), "too_cold"
     elif obs.alerts.any_active("stuck", "sluggish", "late_start"):
-        to_c, cause = max(min(target_c + RESCUE_C, recipe.limits_c(step)[1]), from_c), "stalling"
+        to_c, cause = min(max(target_c + RESCUE_C, from_c), recipe.limits_c(step)[1]), "stalling"
     elif "finished" in obs.alerts.active and not (state.needs_diacetyl_rest and recipe.aim == "speed"):
         to_c, cause = target_c, "finished"
     else:

@@ -4,12 +4,14 @@ A crash stops the yeast for good, so the approval is judged afresh until the cra
 """
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 from fermtwin.twin.alerts.observation import BatchObservation, Gravity
 from fermtwin.twin.alerts.sampling import SAMPLE_AFTER_H
 from fermtwin.twin.batch.batch_twin import BatchTwin
 from fermtwin.twin.errors import InputError
+from fermtwin.twin.record.remarks import Remarks
 from fermtwin.twin.schema.events import CrashApproval
 from fermtwin.twin.schema.outputs import AlertKind
 from fermtwin.twin.schema.recipe import Step
@@ -87,3 +89,9 @@ def shows_no_stall(gravity: Gravity, obs: BatchObservation, last_step: Step) -> 
     if not gravity.has_started:
         return obs.hours < LAG_H
     return (obs.forecast.rate_plato_per_day or 0) >= BRISK_PLATO_PER_DAY
+
+
+def is_crash_logged_since(twin: BatchTwin, time: datetime) -> bool:
+    """Return whether a person has logged a crash, or set that stage, at or after a time."""
+    remarks = Remarks.of(twin.record, twin.now_h)
+    return remarks.stage == "crashing" and remarks.stage_h >= twin.hours_at(time)

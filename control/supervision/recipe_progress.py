@@ -72,7 +72,7 @@ class RecipeProgress:
 
     def until(self, hours: float) -> "RecipeProgress":
         """Return the progress of a part of the batch that was split off at an hour."""
-        began_h = [0.0, *(began_h for began_h in self.began_h[1:] if began_h <= hours)]
+        began_h = [min(self.began_h[0], hours), *(began_h for began_h in self.began_h[1:] if began_h <= hours)]
         return RecipeProgress(
             began_h, evidence_h={step: at_h for step, at_h in self.evidence_h.items() if step < len(began_h)}
         )

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from fermtwin.control.planning.advice import Advice
-from fermtwin.control.planning.advisor import GRAVITY_STANDS_H, Advisor
+from fermtwin.control.planning.advisor import Advisor
 from fermtwin.control.planning.deadline import Deadline, judge_deadline
 from fermtwin.control.planning.envelope import reported_setpoint_c
 from fermtwin.control.supervision import evidence
 from fermtwin.control.supervision.allocation import Allocated
-from fermtwin.control.supervision.crash import STALLS, ApprovedCrash
+from fermtwin.control.supervision.crash import STALLS, ApprovedCrash, is_crash_logged_since
+from fermtwin.control.supervision.fallback import wanted_without_plan_c
 from fermtwin.control.supervision.guard import LEASE, LONGEST_HOLD, READ_BACK_C, Guard, HeldTooLong
 from fermtwin.control.supervision.modes import State, Trigger, next_state
 from fermtwin.control.supervision.plant_reports import PlantReports
@@ -31,7 +32,6 @@ from fermtwin.twin.wording.phrase import Phrase, phrase
 
 LOOK_AHEAD_H = 0.25  # A command is the plan's value this far ahead, which is when its lease ends.
 UNPRESSED_PROBABILITY = 0.98  # A chiller may slow a booked tank that is this sure to be in time.
-LONGEST_UNSAMPLED_H = 96.0  # With no sample to plan from, the recipe is followed until the last one is this old.
 
 
 @dataclass
@@ -195,6 +195,8 @@ class Supervisor:
                 break
             was_crashing = was_crashing or steps.step(recipe).kind == "crash"
             steps.take_back(index)
+            if not was_crashing:
+                self._end_approval()
         if not was_crashing:
             return []
         self.withdraw_crash()
@@ -293,7 +295,7 @@ class Supervisor:
         self.follow_recipe(twin, twin.hours_at(now))
         self._drop_outdated_allocation(twin, now)
         if self.approval and now >= self.approval.until:
-            self._transition(Trigger.APPROVAL_ENDS)
+            self._end_approval()
         if self.guard is None:
             return []
         if out_of_touch := self._out_of_touch(now):
@@ -309,6 +311,8 @@ class Supervisor:
         recipe = twin.started.recipe
         if recipe is None or not recipe.steps:
             return
+        if obs and len(self.recipe_progress.began_h) == 1 and obs.stage == "soaking":
+            self.recipe_progress.began_h[0] = obs.hours  # The first step's time counts from the end of a soak.
         if obs and not twin.alerts.readings_invalid:
             self._take_back_contradicted(recipe, obs)
         if obs and obs.is_sample_doubted:  # The next sample decides.
@@ -338,8 +342,14 @@ class Supervisor:
             if steps.step(recipe).kind == "crash" or not evidence.contradicts(obs, recipe.steps[index - 1], evidence_h):
                 return
             steps.take_back(index)
+            self._end_approval()
             self.offered = {}
             self.advisor.replan()
+
+    def _end_approval(self) -> None:
+        """Stop following any approved plan, and wait for the next approval."""
+        if self.approval:
+            self._transition(Trigger.APPROVAL_ENDS)
 
     def disengage(self, twin: BatchTwin, cause: Phrase) -> list[AlertRecord]:
         """Stop commanding until a person arms the tank again, and raise `control_fault`."""
@@ -374,7 +384,7 @@ class Supervisor:
         step = self.recipe_progress.step(recipe)
         low_c, high_c = self.approved_limits_c if self.approval else recipe.limits_c(step)
         if self.state is State.AUTOMATIC and step.kind != "crash" and twin.alerts.any_active("stuck", "sluggish"):
-            low_c, high_c = max(low_c, guard.setpoint_c), max(high_c, guard.setpoint_c)  # a stall is never cooled
+            low_c = min(max(low_c, guard.setpoint_c), high_c)  # A stall is cooled only to its step's upper limit.
         wanted = self._wanted_c(twin, guard, now)
         wanted_c = None if isinstance(wanted, Phrase) else wanted
         try:
@@ -400,29 +410,17 @@ class Supervisor:
         hours, proposal = twin.hours_at(now) + LOOK_AHEAD_H, self.advisor.proposal
         if self.approval:
             return setpoint_at(self.approval.plan, hours)
+        recipe, steps = self._recipe(twin), self.recipe_progress
+        if steps.step(recipe).kind != "crash" and is_crash_logged_since(twin, guard.since):
+            return phrase("said_crashing")
         if proposal is None or proposal.status == "failed" or proposal.expires_at <= now:
-            wanted = self._wanted_without_plan_c(twin, guard, hours)
+            wanted = wanted_without_plan_c(twin, recipe, steps, hours, guard.setpoint_c)
         else:
             wanted = proposal.at(hours)
         # Looking ahead at each new allocation would draw more than the tank's share.
         if self.allocated and not isinstance(wanted, Phrase):
             return self.allocated.advice.proposal.at(twin.hours_at(now))
         return wanted
-
-    def _wanted_without_plan_c(self, twin: BatchTwin, guard: Guard, hours: float) -> float | Phrase:
-        """Return the recipe's temperature if a sound batch only lacks a sample, as over a weekend, or else why not."""
-        sampled_h = twin.history.last_h("plato")
-        if sampled_h is None or twin.now_h - sampled_h < GRAVITY_STANDS_H:
-            return phrase("no_plan")
-        recipe, steps = self._recipe(twin), self.recipe_progress
-        target_c = steps.target_c(recipe, hours)
-        if steps.step(recipe).kind == "crash":
-            return target_c
-        is_in_trouble = twin.alerts.any_active(*STALLS, "temperature_high", "temperature_low")
-        if is_in_trouble or twin.now_h - sampled_h > LONGEST_UNSAMPLED_H:
-            return phrase("no_gravity", hours=twin.now_h - sampled_h)
-        # A plan for speed runs warmer than its recipe, and yeast that is cooled late may stop.
-        return max(target_c, guard.setpoint_c) if recipe.aim == "speed" else target_c
 
     def _out_of_touch(self, time: datetime) -> Phrase | None:
         """Find a long gap in both commands and reports. After one, nobody knows what the tank has been through."""

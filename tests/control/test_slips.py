@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fermtwin.control import Cellar
-from fermtwin.twin import Addition, CrashApproval, ModeSet, Reading, Sample
+from fermtwin.twin import Addition, Amendment, Approval, CrashApproval, ModeSet, Note, Reading, Sample
 from fermtwin.twin.formats.recipe_file import load_recipe
 from fermtwin.twin.schema.events import Allocation
 from helpers import TANK, alerts, at, in_order, lines, only, readings, started, tick
@@ -122,3 +122,46 @@ def test_a_crash_keeps_to_its_chillers_plan_while_a_sample_is_lacking():
     reports = readings(107, None, held_c, from_h=105, every_h=0.25, setpoint_c=held_c)
     outputs = cellar.process([allocation, *in_order(reports, [tick(hours / 4) for hours in range(420, 429)])])
     assert only("setpoint", outputs)[-1].setpoint_c == pytest.approx(held_c, abs=0.01)
+
+
+def test_a_stall_is_not_held_above_its_steps_limit():
+    recipe = ale({"kind": "hold", "temp_c": 23, "hours": 200}, {"kind": "hold", "temp_c": 18, "max_c": 20})
+    outputs = commanded(215, {0.25: 12, 24: 8} | dict.fromkeys(range(48, 215, 24), 6.5), recipe)
+    assert alerts(outputs, "stuck")[0].hours < 200 and only("setpoint", outputs)[-1].setpoint_c == 20
+
+
+def test_a_tank_that_is_armed_before_its_first_sample_follows_its_recipe():
+    outputs = commanded(26, {24: 11}, ale({"kind": "hold", "temp_c": 20}))
+    assert not alerts(outputs, "control_fault") and only("setpoint", outputs)[-1].setpoint_c == 20
+
+
+def test_a_tank_that_a_person_calls_crashing_is_not_warmed_on():
+    recipe = ale({"kind": "hold", "temp_c": 19, "hours": 30.5}, {"kind": "hold", "temp_c": 22})
+    note = Note(tank_id=TANK, time=at(30), note="Stop it here", stage="crashing")
+    outputs = commanded(34, {0.25: 12, 24: 10}, recipe, [note])
+    [fault] = alerts(outputs, "control_fault")
+    assert "crashing" in fault.message and only("setpoint", outputs)[-1].setpoint_c == pytest.approx(19, abs=0.3)
+
+
+def test_an_approval_ends_with_the_step_that_a_correction_takes_back():
+    rise = {"kind": "hold", "temp_c": 19, "max_c": 20, "attenuation_percent": 45, "timeout_hours": 120}
+    events = [
+        ModeSet(tank_id=TANK, time=at(47), mode="approve"),
+        Sample(tank_id=TANK, time=at(48), plato=6.4, event_id="slip"),
+        Approval(tank_id=TANK, time=at(49), until=at(60), plan=[{"hours": 49, "setpoint_c": 22}]),
+        Amendment(tank_id=TANK, time=at(50), entry_id="slip", changes={"plato": 8.4}),
+    ]
+    outputs = commanded(56, {0.25: 12, 24: 10}, ale(rise, {"kind": "hold", "temp_c": 22}), events)
+    assert 49 < only("setpoint", outputs)[-1].hours <= 50
+
+
+def test_a_cold_soak_does_not_use_up_the_first_step():
+    cellar = Cellar()
+    soak = [Sample(tank_id=TANK, time=at(hours), plato=24, temp_c=10) for hours in range(1, 170, 24)]
+    yeast = Addition(tank_id=TANK, time=at(175), kind="yeast")
+    pitch = started(style="Merlot", og_plato=24, recipe=load_recipe("red-wine"))
+    cellar.process([pitch, *in_order(soak, [yeast], [tick(hours) for hours in range(0, 300, 2)])])
+    assert len(cellar.tank(TANK).supervisor.recipe_progress.began_h) == 1
+    assert cellar.tank(TANK).supervisor.recipe_progress.until(200).began_h == [169]  # for a part that is split off
+    cellar.process([tick(340)])
+    assert len(cellar.tank(TANK).supervisor.recipe_progress.began_h) == 2

@@ -272,6 +272,7 @@ FRAGMENTS = {
     "readings_unusable": "The tank's readings are stale or cannot be trusted",
     "no_read_back": "The setpoint in force is no longer being read back",
     "no_gravity": "No gravity has been entered for {hours:.0f} h",
+    "said_crashing": "A person has said that the batch is crashing, which its recipe has not come to",
     "no_plan": "No plan could be worked out",
     "recipe_changed": "The recipe has been changed",
     "batch_restarted": "The batch's pitch, name, end or move has been changed",
