@@ -21,7 +21,8 @@ def wanted_without_plan_c(
     target_c = steps.target_c(recipe, hours)
     if steps.step(recipe).kind == "crash":
         return target_c
-    if unsampled_h > LONGEST_UNSAMPLED_H or twin.alerts.any_active(*STALLS, "temperature_high", "temperature_low"):
+    if unsampled_h > LONGEST_UNSAMPLED_H or twin.alerts.any_active("temperature_high", "temperature_low"):
         return phrase("no_gravity", hours=unsampled_h)
-    # A plan for speed runs warmer than its recipe, and yeast that is cooled late may stop.
-    return max(target_c, commanded_c) if recipe.aim == "speed" else target_c
+    if recipe.aim == "speed" or twin.alerts.any_active(*STALLS):
+        return max(target_c, commanded_c)  # Its plan ran warmer than the recipe, and yeast that is cooled may stop.
+    return target_c

@@ -81,7 +81,8 @@ class RecipeProgress:
         """Return the progress from a pitch that is `shift_h` later. Steps that time alone has begun come due afresh."""
         is_crashing = recipe is not None and self.step(recipe).kind == "crash"
         kept = len(self.began_h) if is_crashing else max(self.evidence_h, default=0) + 1
-        began_h = [0.0, *(max(began_h - shift_h, 0) for began_h in self.began_h[1:kept])]
+        soaked_h = max(self.began_h[0] - shift_h, 0) if self.began_h[0] else 0.0
+        began_h = [soaked_h, *(max(began_h - shift_h, 0) for began_h in self.began_h[1:kept])]
         return RecipeProgress(
             began_h, evidence_h={step: max(at_h - shift_h, 0) for step, at_h in self.evidence_h.items()}
         )
@@ -100,7 +101,7 @@ class RecipeProgress:
         if step.kind != "ramp" or step.hours is None:
             return step.temp_c
         from_c = steps[index - 1].temp_c if index else recipe.temp_c
-        return from_c + (step.temp_c - from_c) * min((hours - self.began_h[index]) / step.hours, 1)
+        return from_c + (step.temp_c - from_c) * min(max(hours - self.began_h[index], 0) / step.hours, 1)
 
     def ramp_c_per_h(self, recipe: Recipe) -> float:
         return self.step(recipe).max_ramp_c_per_h or recipe.max_ramp_c_per_h

@@ -46,7 +46,7 @@ class Supervisor:
     mode_time: datetime | None = None  # when the mode last changed. An older arming is refused
     guard: Guard | None = None
     approval: Approval | None = None
-    approved_limits_c: tuple[float, float] = (0, 0)  # the limits when `approval` was given
+    approved_limits_c: tuple[float, float] = (0, 0)  # when `approval` was given, or a step was last taken back
     commanded: Setpoint | None = None  # the latest command, which outlives a re-arming
     crash: ApprovedCrash | None = None
     offered: dict[str, datetime] = field(default_factory=dict)  # when each proposal that can be approved expires
@@ -194,9 +194,7 @@ class Supervisor:
             if any(evidence.allows(obs, recipe.steps[index - 1], recipe.steps[index]) for obs in judged.with_gravity):
                 break
             was_crashing = was_crashing or steps.step(recipe).kind == "crash"
-            steps.take_back(index)
-            if not was_crashing:
-                self._end_approval()
+            self._take_back(recipe, index)
         if not was_crashing:
             return []
         self.withdraw_crash()
@@ -295,7 +293,7 @@ class Supervisor:
         self.follow_recipe(twin, twin.hours_at(now))
         self._drop_outdated_allocation(twin, now)
         if self.approval and now >= self.approval.until:
-            self._end_approval()
+            self._transition(Trigger.APPROVAL_ENDS)
         if self.guard is None:
             return []
         if out_of_touch := self._out_of_touch(now):
@@ -341,15 +339,14 @@ class Supervisor:
         for index, evidence_h in sorted(steps.evidence_h.items(), reverse=True):
             if steps.step(recipe).kind == "crash" or not evidence.contradicts(obs, recipe.steps[index - 1], evidence_h):
                 return
-            steps.take_back(index)
-            self._end_approval()
-            self.offered = {}
-            self.advisor.replan()
+            self._take_back(recipe, index)
 
-    def _end_approval(self) -> None:
-        """Stop following any approved plan, and wait for the next approval."""
-        if self.approval:
-            self._transition(Trigger.APPROVAL_ENDS)
+    def _take_back(self, recipe: Recipe, index: int) -> None:
+        """Return to before a step. Its advice is withdrawn, and an approved plan must keep to the earlier limits."""
+        self.recipe_progress.take_back(index)
+        self.approved_limits_c = recipe.limits_c(self.recipe_progress.step(recipe))
+        self.offered = {}
+        self.advisor.replan()
 
     def disengage(self, twin: BatchTwin, cause: Phrase) -> list[AlertRecord]:
         """Stop commanding until a person arms the tank again, and raise `control_fault`."""
@@ -411,7 +408,8 @@ class Supervisor:
         if self.approval:
             return setpoint_at(self.approval.plan, hours)
         recipe, steps = self._recipe(twin), self.recipe_progress
-        if steps.step(recipe).kind != "crash" and is_crash_logged_since(twin, guard.since):
+        has_own_crash = steps.step(recipe).kind == "crash" or steps.crash_waiting or self.crash is not None
+        if not has_own_crash and is_crash_logged_since(twin, guard.since):
             return phrase("said_crashing")
         if proposal is None or proposal.status == "failed" or proposal.expires_at <= now:
             wanted = wanted_without_plan_c(twin, recipe, steps, hours, guard.setpoint_c)

@@ -516,3 +516,12 @@ def test_a_finished_beer_that_is_still_in_its_tank_at_its_booking_is_reported():
     booked = TankBooked(tank_id=TANK, time=at(0.5), booking_id="next", needed_at=at(260))
     outputs = run([started(style="Pale Ale", og_plato=12), booked], samples(290, s_curve(), 19))
     assert alerts(outputs, "finished")[0].hours < 256 < alerts(outputs, "deadline_at_risk")[0].hours
+
+
+def test_a_soak_that_a_person_declares_counts_though_the_pitch_rate_is_stated():
+    notes = [
+        Note(tank_id=TANK, time=at(hours), note="Stage", stage=stage)
+        for hours, stage in ((0.5, "soaking"), (146, "lag"))
+    ]
+    stream = in_order(samples(170, lambda hours: 24, lines((125, 9), (140, 24))), notes)
+    assert not warnings(run(unadvised(style="Merlot", og_plato=24, pitch_rate=0.75), stream))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fermtwin.control import Cellar
+from fermtwin.control.supervision.recipe_progress import RecipeProgress
 from fermtwin.twin import Addition, Amendment, Approval, CrashApproval, ModeSet, Note, Reading, Sample
 from fermtwin.twin.formats.recipe_file import load_recipe
 from fermtwin.twin.schema.events import Allocation
@@ -143,7 +144,7 @@ def test_a_tank_that_a_person_calls_crashing_is_not_warmed_on():
     assert "crashing" in fault.message and only("setpoint", outputs)[-1].setpoint_c == pytest.approx(19, abs=0.3)
 
 
-def test_an_approval_ends_with_the_step_that_a_correction_takes_back():
+def test_an_approved_plan_keeps_to_the_limits_of_the_step_that_a_correction_goes_back_to():
     rise = {"kind": "hold", "temp_c": 19, "max_c": 20, "attenuation_percent": 45, "timeout_hours": 120}
     events = [
         ModeSet(tank_id=TANK, time=at(47), mode="approve"),
@@ -152,7 +153,8 @@ def test_an_approval_ends_with_the_step_that_a_correction_takes_back():
         Amendment(tank_id=TANK, time=at(50), entry_id="slip", changes={"plato": 8.4}),
     ]
     outputs = commanded(56, {0.25: 12, 24: 10}, ale(rise, {"kind": "hold", "temp_c": 22}), events)
-    assert 49 < only("setpoint", outputs)[-1].hours <= 50
+    last = only("setpoint", outputs)[-1]
+    assert last.hours > 55 and last.setpoint_c == 20
 
 
 def test_a_cold_soak_does_not_use_up_the_first_step():
@@ -163,5 +165,29 @@ def test_a_cold_soak_does_not_use_up_the_first_step():
     cellar.process([pitch, *in_order(soak, [yeast], [tick(hours) for hours in range(0, 300, 2)])])
     assert len(cellar.tank(TANK).supervisor.recipe_progress.began_h) == 1
     assert cellar.tank(TANK).supervisor.recipe_progress.until(200).began_h == [169]  # for a part that is split off
+    assert cellar.tank(TANK).supervisor.recipe_progress.counted_from(1, pitch.recipe).began_h == [168]
     cellar.process([tick(340)])
     assert len(cellar.tank(TANK).supervisor.recipe_progress.began_h) == 2
+
+
+def test_a_first_ramp_that_began_after_a_soak_does_not_reach_back_into_it():
+    recipe = started(recipe=ale({"kind": "ramp", "temp_c": 23, "hours": 24})).recipe
+    assert [RecipeProgress([100]).target_c(recipe, hours) for hours in (50, 112)] == [19, 21]
+
+
+@pytest.mark.parametrize(("logged_h", "approved_h"), [(50, 49), (53, 55)])
+def test_logging_the_crash_that_the_recipe_is_about_to_make_does_not_stop_it(logged_h, approved_h):
+    events = [
+        Note(tank_id=TANK, time=at(logged_h), note="Crash", operation="crash"),
+        CrashApproval(tank_id=TANK, time=at(approved_h), waive_diacetyl=True),
+    ]
+    recipe = ale({"kind": "hold", "temp_c": 19, "hours": 52}, CRASH)
+    outputs = commanded(60, {0.25: 12, 24: 6, 48: 2.6, 52.5: 2.5}, recipe, events)
+    assert not alerts(outputs, "control_fault") and only("setpoint", outputs)[-1].setpoint_c < 18
+
+
+def test_a_stalled_batch_stays_warm_over_a_weekend():
+    gravities = {0.25: 12, 24: 8} | dict.fromkeys(range(48, 145, 24), 6.5)
+    outputs = commanded(215, gravities, ale({"kind": "hold", "temp_c": 19}))
+    assert alerts(outputs, "stuck") and not alerts(outputs, "control_fault")
+    assert only("setpoint", outputs)[-1].setpoint_c == 22

@@ -45,7 +45,7 @@ def soaked_until_h(obs: "BatchObservation") -> float:
     series, style = obs.series, obs.expected.style
     if obs.mass_balance.yeast_h is not None:
         return obs.mass_balance.yeast_h
-    if obs.expected.started.pitch_rate is not None:
+    if obs.expected.started.pitch_rate is not None and obs.remarks.stage is None:
         return 0.0
     temps_c = series.grid[:, TEMP]
     at_soak = np.flatnonzero((temps_c < style.soaks_below_c) | (temps_c > style.soaks_above_c))
