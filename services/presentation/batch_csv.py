@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fermtwin.services.presentation.descriptions import AMOUNT_UNITS, PITCH_RATE_UNITS
 from fermtwin.services.presentation.display_units import DisplayUnits
 from fermtwin.services.presentation.spreadsheets import as_text
 from fermtwin.twin.chemistry.units import KG_PER_LB, LITRES_PER, plato_from_sg, sg_from_plato
@@ -26,16 +27,7 @@ _ENTRY_WORDS = {
     "note": "note",
     "batch_ended": "end",
 }
-_UNIT_LABELS = {
-    "ml": "mL",
-    "l": "L",
-    "g_per_l": "g/L",
-    "g_per_hl": "g/hL",
-    "lb_per_bbl": "lb/bbl",
-    "lb_per_1000_gal": "lb/1000 gal",
-    "million_cells_per_ml": "million cells/mL",
-    "million_cells_per_ml_per_plato": "million cells/mL/°P",
-}
+_UNIT_LABELS = AMOUNT_UNITS | PITCH_RATE_UNITS | {"gal": "gal"}  # The log reader knows no "US gal" as an amount.
 
 
 def csv_lines(batches: Iterable[Iterable[RecordInput]], display: DisplayUnits) -> Iterator[str]:

@@ -27,7 +27,7 @@ class Series:
 
     def level(self, after_h: float, until_h: float) -> float | None:
         """Return the median of the readings in a span of hours, if there are any."""
-        values = self.values[bisect_right(self.hours, after_h) : bisect_right(self.hours, until_h)]
+        values = self.between(after_h, until_h).values
         return median(values) if values else None
 
     def latest(self, until_h: float, over_h: float) -> float | None:

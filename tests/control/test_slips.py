@@ -8,7 +8,7 @@ from fermtwin.control.supervision.recipe_progress import RecipeProgress
 from fermtwin.twin import Addition, Amendment, Approval, CrashApproval, ModeSet, Note, Reading, Sample
 from fermtwin.twin.formats.recipe_file import load_recipe
 from fermtwin.twin.schema.events import Allocation
-from helpers import TANK, alerts, at, in_order, lines, only, readings, started, tick
+from helpers import TANK, alerts, at, in_order, lines, only, readings, started, tick, unadvised
 
 LAGER = lines((0, 12), (24, 11.6), (72, 10.2), (240, 2.4))
 
@@ -19,9 +19,8 @@ def sample(hours, plato):
 
 def steps_begun(until_h, *streams):
     cellar = Cellar()
-    pitch = started(style="Pils", og_plato=12, volume_l=1000, recipe=load_recipe("lager"))
-    off = ModeSet(tank_id=TANK, time=at(0), mode="off")
-    cellar.process([pitch, off, *in_order(*streams, [tick(hours) for hours in range(until_h + 1)])])
+    pitch = unadvised(style="Pils", og_plato=12, volume_l=1000, recipe=load_recipe("lager"))
+    cellar.process([*pitch, *in_order(*streams, [tick(hours) for hours in range(until_h + 1)])])
     return len(cellar.tank(TANK).supervisor.recipe_progress.began_h)
 
 
