@@ -294,23 +294,31 @@ class _Planner:
         stays = occupant.course.stays
         if len(stays) > 1 and self._occupant(stays[-2].tank_id):
             return
+        entry_ids = self._misnamed_entry_ids(occupant, batch)
+        draft = Draft(occupant, self._calendar, self._by)
+        if entry_ids and all(draft.withdraw(entry_id) for entry_id in entry_ids):
+            self._occupants[tank_id] = None
+            self._add_step("change", draft)
+
+    def _misnamed_entry_ids(self, occupant: BatchRecord, batch: SheetBatch) -> list[str]:
+        """Return a record's entries in a batch's last tank, if an import made them all from that batch's own rows.
+
+        The pitch or the move comes last. Withdrawn sooner, it would leave the rows for the returning batch to claim.
+        """
         made_here = {
             entry_id: entry
             for entry_id, entry in occupant.entries.items()
-            if tank_id in (entry.event.tank_id, getattr(entry.event, "to_tank_id", None))
+            if batch.tank_ids[-1] in (entry.event.tank_id, getattr(entry.event, "to_tank_id", None))
             if entry.event.time >= occupant.stay.since and not entry.is_withdrawn
         }
-        arrivals = [key for key, entry in made_here.items() if isinstance(entry.event, BatchStarted | Transfer)]
-        if len(arrivals) != 1 or not all(map(belongs_to_import, made_here.values())):
-            return
-        row_ids, rows = [entry_id for entry_id in made_here if entry_id not in arrivals], batch.rows()
-        if not row_ids or not all(is_among(made_here[key].event, rows, self._calendar) for key in row_ids):
-            return
-        draft = Draft(occupant, self._calendar, self._by)
-        # Its rows go first, or the batch that comes back would claim them beside the sheet's.
-        if all(draft.withdraw(entry_id) for entry_id in [*row_ids, *arrivals]):
-            self._occupants[tank_id] = None
-            self._add_step("change", draft)
+        arrival_ids = [key for key, entry in made_here.items() if isinstance(entry.event, BatchStarted | Transfer)]
+        row_ids = [key for key in made_here if key not in arrival_ids]
+        if len(arrival_ids) != 1 or not row_ids or not all(map(belongs_to_import, made_here.values())):
+            return []
+        rows = batch.rows()
+        if not all(is_among(made_here[key].event, rows, self._calendar) for key in row_ids):
+            return []
+        return [*row_ids, *arrival_ids]
 
     def _end_of(self, position: int, draft: Draft) -> datetime | None:
         """Return when a running batch ended, if the sheet says so or has another batch in its tank after it."""
