@@ -19,7 +19,7 @@ def collect_seldom() -> None:
     A process that runs for days must also `collect_periodically`.
     """
     gc.set_threshold(*THRESHOLDS)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # Python collects once more as it exits, and skips what is frozen.
 
 
 def collect_periodically(live_blocks: int = 0, full_from: float = 0.0) -> None:

@@ -26,7 +26,7 @@ SECTIONS = {
     "Advice": ["control.planning.advisor", "control.planning.envelope", "control.planning.washback"],
     "Commands": [
         f"control.supervision.{name}"
-        for name in ("supervisor", "evidence", "fallback", "guard", "plant_reports", "crash")
+        for name in ("supervisor", "evidence", "unsampled", "guard", "plant_reports", "crash")
     ],
 }
 _INTRODUCTION = """# Thresholds

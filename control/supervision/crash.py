@@ -78,10 +78,13 @@ class ApprovedCrash:
 
 
 def shows_no_stall(gravity: Gravity, obs: BatchObservation, last_step: Step) -> bool:
-    """Return whether a batch is in its expected range, where its recipe asks for the crash, or plainly at work."""
+    """Return whether a batch is in its expected range, where its recipe asks for the crash, or plainly at work.
+
+    It is False until a stall has been over for `AGREED_AFTER_H`, since the gravity that ended it may be mistyped.
+    """
     ends_h = [obs.alerts.cleared_h[kind] for kind in ("stuck", "sluggish") if kind in obs.alerts.cleared_h]
     if any(0 <= obs.hours - end_h < AGREED_AFTER_H for end_h in ends_h):
-        return False  # The gravity that has ended a stall may be mistyped.
+        return False
     if gravity.above_expected_final_plato <= 0:
         return True
     if last_step.attenuation_percent and gravity.attenuation_percent >= last_step.attenuation_percent:

@@ -27,7 +27,8 @@ def allows(obs: BatchObservation, step_before: Step, step: Step) -> bool:
 def contradicts(obs: BatchObservation, step_before: Step, evidence_h: float) -> bool:
     """Return whether a later slot shows that the gravity which ended a step, at `evidence_h`, was too low to be true.
 
-    Either of the two may be the wrong one. The first stands if a gravity in between agreed, or if the estimate does.
+    The later gravity may be the wrong one instead. So this is False if any gravity from `AGREED_AFTER_H` after the
+    first has agreed with that one, or if the estimate finds that the step has ended.
     """
     gravity, added_h = obs.gravity, obs.mass_balance.added_h
     if gravity is None or not step_before.attenuation_percent or obs.hours <= evidence_h:

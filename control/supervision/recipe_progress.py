@@ -87,6 +87,10 @@ class RecipeProgress:
             began_h, evidence_h={step: max(at_h - shift_h, 0) for step, at_h in self.evidence_h.items()}
         )
 
+    def restart_first_step(self, hours: float) -> None:
+        """Count the first step's time from an hour at which the batch was still soaking, and not from its pitch."""
+        self.began_h[0] = hours
+
     def take_back(self, index: int) -> None:
         """Return to before a step that should not have begun. Those that have begun since go with it."""
         del self.began_h[index:]

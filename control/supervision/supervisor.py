@@ -12,11 +12,11 @@ from fermtwin.control.planning.envelope import reported_setpoint_c
 from fermtwin.control.supervision import evidence
 from fermtwin.control.supervision.allocation import Allocated
 from fermtwin.control.supervision.crash import STALLS, ApprovedCrash, is_crash_logged_since
-from fermtwin.control.supervision.fallback import wanted_without_plan_c
 from fermtwin.control.supervision.guard import LEASE, LONGEST_HOLD, READ_BACK_C, Guard, HeldTooLong
 from fermtwin.control.supervision.modes import State, Trigger, next_state
 from fermtwin.control.supervision.plant_reports import PlantReports
 from fermtwin.control.supervision.recipe_progress import RecipeProgress
+from fermtwin.control.supervision.unsampled import wanted_without_plan_c
 from fermtwin.twin.alerts.observation import BatchObservation
 from fermtwin.twin.alerts.record import AlertRecord
 from fermtwin.twin.alerts.verdicts import Clear, Finding, Raise
@@ -46,7 +46,7 @@ class Supervisor:
     mode_time: datetime | None = None  # when the mode last changed. An older arming is refused
     guard: Guard | None = None
     approval: Approval | None = None
-    approved_limits_c: tuple[float, float] = (0, 0)  # when `approval` was given, or a step was last taken back
+    approved_limits_c: tuple[float, float] = (0, 0)  # those of the step at `approval`, or of one gone back to
     commanded: Setpoint | None = None  # the latest command, which outlives a re-arming
     crash: ApprovedCrash | None = None
     offered: dict[str, datetime] = field(default_factory=dict)  # when each proposal that can be approved expires
@@ -310,7 +310,7 @@ class Supervisor:
         if recipe is None or not recipe.steps:
             return
         if obs and len(self.recipe_progress.began_h) == 1 and obs.stage == "soaking":
-            self.recipe_progress.began_h[0] = obs.hours  # The first step's time counts from the end of a soak.
+            self.recipe_progress.restart_first_step(obs.hours)
         if obs and not twin.alerts.readings_invalid:
             self._take_back_contradicted(recipe, obs)
         if obs and obs.is_sample_doubted:  # The next sample decides.
@@ -334,19 +334,22 @@ class Supervisor:
                 steps.evidence_h[index] = min(gravity_h, hours)
 
     def _take_back_contradicted(self, recipe: Recipe, obs: BatchObservation) -> None:
-        """Go back over the steps that a mistyped sample, or a float's glitch, has begun. A crash is never undone so."""
+        """Take back the steps that a mistyped sample, or a float's glitch, has begun.
+
+        A crash that has begun is left alone, since only a person's correction may take that back.
+        """
         steps = self.recipe_progress
         for index, evidence_h in sorted(steps.evidence_h.items(), reverse=True):
             if steps.step(recipe).kind == "crash" or not evidence.contradicts(obs, recipe.steps[index - 1], evidence_h):
                 return
             self._take_back(recipe, index)
+            self.offered = {}
+            self.advisor.replan()
 
     def _take_back(self, recipe: Recipe, index: int) -> None:
-        """Return to before a step. Its advice is withdrawn, and an approved plan must keep to the earlier limits."""
+        """Return to before a step. An approved plan must then keep to the earlier step's limits."""
         self.recipe_progress.take_back(index)
         self.approved_limits_c = recipe.limits_c(self.recipe_progress.step(recipe))
-        self.offered = {}
-        self.advisor.replan()
 
     def disengage(self, twin: BatchTwin, cause: Phrase) -> list[AlertRecord]:
         """Stop commanding until a person arms the tank again, and raise `control_fault`."""

@@ -28,7 +28,7 @@ BLOCK_H = 6.0  # Gravities are compared as medians over this long.
 LONGEST_SENSOR_GAP_H = 8.0  # A sensor with a longer gap has not watched gravity throughout.
 MOVED_PLATO = 0.5  # Gravity has moved once it changes by more than this, which a float's wander does not.
 CHILLED_DEADBAND_PLATO = 1.5  # This takes its place in a chilled tank, since cooling shifts some sensors by 1 °P.
-DOUBTED_FALL_PLATO = 2.0  # A sample is doubted if it is this far from a retest, or falls so far against the estimate.
+DOUBTED_FALL_PLATO = 2.0  # A sample may be mistyped if it is this far from a retest, or has fallen this far.
 SAW_PITCH_H = 8.0  # A first gravity this soon after the pitch shows what the sensor read in the wort.
 LATEST_WORT_H = 240.0  # With no stated original gravity, a batch that is first measured after this was beer by then.
 LATE_WORT_H = 48.0  # So was one that is first measured after this,
@@ -159,18 +159,19 @@ class BatchObservation:
 
     @cached_property
     def is_sample_doubted(self) -> bool:
-        """Whether this slot's sample may be mistyped: a retest differs, or the estimate cannot believe its fall."""
+        """Whether this slot's sample may be mistyped: a retest differs, or it fell below the estimate's interval."""
         gravity = self.gravity
         if gravity is None or not self.by_hand:
             return False
         if np.ptp(self.series.values(PLATO, BLOCK_H)) > DOUBTED_FALL_PLATO:
             return True
         before_plato = self.series.before(PLATO, self.hours - BLOCK_H)
-        if (gravity.og_plato if before_plato is None else before_plato) - gravity.plato <= DOUBTED_FALL_PLATO:
+        if before_plato is None:
+            before_plato = gravity.og_plato
+        if before_plato - gravity.plato <= DOUBTED_FALL_PLATO or self.estimate is None:
             return False
-        return self.estimate is not None and bool(
-            gravity.plato < self.estimate.measured_at(np.array([self.hours]))[0, 0]
-        )
+        low_plato, _, _ = self.estimate.measured_at(np.array([self.hours]))[0]
+        return bool(gravity.plato < low_plato)
 
     @cached_property
     def day_plato(self) -> float | None:

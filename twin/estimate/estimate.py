@@ -25,8 +25,8 @@ from fermtwin.twin.series.cleaned import CleanedSeries
 LATER_DAYS = (2, 4, 7, 14, 21, OUTLOOK_DAYS)
 _LEVELS = np.array([0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98])
 _LEVEL_RANKS = (_LEVELS * PATHS).astype(int)
-# Each percentile is the mean of two ranks, which differ only for the median.
 _LOW_RANK, _HIGH_RANK = round(0.05 * PATHS), round(0.95 * PATHS) - 1
+# Each percentile is the mean of two ranks, which differ only for the median.
 _RANKS = np.array([_LOW_RANK, _LOW_RANK, PATHS // 2 - 1, PATHS // 2, _HIGH_RANK, _HIGH_RANK])
 
 

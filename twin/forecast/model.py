@@ -110,7 +110,8 @@ class Model:
                 together = positions[start : start + size]
                 results = self._encode_together([requests[at] for at in together], [rows[at] for at in together])
                 encoded.update(zip(together, results, strict=True))
-        # The state after a row that is not read is dropped, or later forecasts would depend on this one's being made.
+        # A state is kept only if its last row is one that the encoder always reads. Otherwise later forecasts would
+        # depend on whether this one was made.
         states = [encoded[at][0] if is_last_read[at] else None for at in range(len(requests))]
         return states, [encoded[at][1] for at in range(len(requests))]
 

@@ -104,7 +104,7 @@ class Expectations:
         return min(STARTED_PLATO, max(LEAST_START_FALL_PLATO, whole_fall_plato))
 
     def style_at_finish(self, og_plato: float, plato: float) -> Style:
-        """Return the style that says how to confirm a finish. No strong beer comes down to zero."""
+        """Return the style whose advice confirms a finish. An unknown strong batch at 0 °P or less gets wine's."""
         return style_of(None, "wine") if self._may_be_must(og_plato) and plato <= 0 else self.style
 
     def _may_be_must(self, og_plato: float) -> bool:

@@ -26,8 +26,8 @@ CONFLICT_SLOTS = 2  # of those, so that one stray value raises no conflict
 IN_WATER_WINDOW = 10  # a float's latest slots
 IN_WATER_SLOTS = 8  # of those, so that a rinse raises no alert
 STEADY_PROBE_SLOTS = 2  # measured in the two hours up to a sample, for a probe to count as reporting
-ROOM_C = (15.0, 25.0)  # A jar that has stood comes to a temperature in this range.
-THERMOMETER_STANDS_SLOTS = round(48 / SLOT_H)  # for which a sample's temperature speaks against the probe
+ROOM_C = (15.0, 25.0)  # A sample that waits to be measured comes to the room's temperature, which is in this range.
+THERMOMETER_STANDS_SLOTS = round(48 / SLOT_H)  # for which a sample's temperature is compared with the probe's
 QUIETER_BY = 3.0  # A later sensor leads once it is this many times quieter than an earlier one,
 SHOWS_NOISE_SLOTS = 24  # over at least this many slots.
 LEAST_NOISE_PLATO = 0.03  # All sensors that are quieter than this are alike.
@@ -43,7 +43,7 @@ class Merged:
     conflict: tuple[int, float, float] | None  # a channel, and two sensors' latest values, too far apart for one tank
     in_water: bool  # a float seems to lie in water or sanitiser
     instruments: tuple[Instrument, ...]  # of gravity. The sensors count as one, which has the name of their leader
-    thermometer_conflict_c: tuple[float, float] | None = None  # the latest sample's and the probe's, if far apart
+    thermometer_conflict_c: tuple[float, float] | None  # the latest sample's and the probe's, if far apart
 
 
 def merge(
@@ -87,7 +87,8 @@ def merge(
                 disagreement_plato = latest_plato if abs(latest_plato) > limit else None
     thermometer_conflict_c = None
     if "sample" in by_hand:
-        thermometer_conflict_c = _thermometer_conflict_c(grid, by_hand["sample"]) if sensors else None
+        if sensors:
+            thermometer_conflict_c = _thermometer_conflict_c(grid, by_hand["sample"])
         _fill_sampled_temperatures(grid, by_hand["sample"], list(sensors.values()))
     return Merged(grid, any_frozen, disagreement_plato, conflict, any_in_water, of_gravity, thermometer_conflict_c)
 
@@ -155,7 +156,7 @@ def _fill_sampled_temperatures(grid: Array, samples: Array, sensors: list[Array]
 
 
 def _thermometer_conflict_c(sensed: Array, samples: Array) -> tuple[float, float] | None:
-    """Return the latest sample's temperature and the probe's, if a jar that has stood cannot explain the difference."""
+    """Return the latest sample's temperature and the probe's, if the room cannot explain their difference."""
     slots = measured_slots(samples[:, TEMP])
     if not len(slots) or len(samples) - slots[-1] > THERMOMETER_STANDS_SLOTS:
         return None

@@ -21,7 +21,7 @@ STEADY_SPREAD_PLATO = 0.27  # It also varies by no more than this, which is one 
 STILL_TO_FALL_PLATO = 0.4  # The estimate must find a further fall of this unlikely,
 FALLING_PROBABILITY = 0.15  # which means no more likely than this,
 FALLING_WITHIN_H = 504.0  # within this long.
-FALLEN_IN_ERRORS = 3.0  # A sample takes a finish back by falling this many times its standard error, or by 0.5 °P.
+FALLEN_STANDARD_ERRORS = 3.0  # Hand samples show a fall once it is this many times their standard error.
 RISEN_PLATO = 1.5  # A smaller rise is the sensor's, unless it takes the batch out of its expected range.
 
 
@@ -61,7 +61,7 @@ def _fallen_after_plato(obs: BatchObservation) -> float:
     """Return the fall that takes a finish back. It is smaller for hand samples, which do not wander as floats do."""
     if not obs.by_hand or obs.chilled:
         return obs.deadband_plato
-    return min(round(FALLEN_IN_ERRORS * float(obs.series.gravity_noise_plato()[-1]), 3), obs.deadband_plato)
+    return min(round(FALLEN_STANDARD_ERRORS * float(obs.series.gravity_noise_plato()[-1]), 3), obs.deadband_plato)
 
 
 def steady_h(obs: BatchObservation) -> float:
@@ -91,11 +91,16 @@ def _has_held(trend: GravityTrend, obs: BatchObservation) -> bool:
 
 
 def _samples_fall(obs: BatchObservation, within_h: float) -> bool:
-    """Return whether samples show a fall that a sensor does not. Each corrects the sensor's whole past, hiding it."""
+    """Return whether a tank's hand samples have fallen in the last hours, whatever its sensor shows.
+
+    The merged series cannot tell, since each sample shifts the sensor's whole past, which stays as level as it was.
+    """
     for one in obs.series.instruments:
+        if one.kind == "sensor":
+            continue
         latest = one.values[-round(within_h / SLOT_H) :]
         latest = latest[np.isfinite(latest)]
-        if one.kind != "sensor" and len(latest) and round(latest[0] - latest[-1], 3) > FALLEN_IN_ERRORS * one.noise:
+        if len(latest) and round(latest[0] - latest[-1], 3) > FALLEN_STANDARD_ERRORS * one.noise:
             return True
     return False
 
